@@ -1,0 +1,1 @@
+"""Decoding, slicing and perturbing recordings."""

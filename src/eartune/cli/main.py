@@ -1,0 +1,33 @@
+"""The `eartune` command: gathers the verbs and turns errors into exit statuses."""
+
+import signal
+import sys
+
+import typer
+
+from eartune.cli import data, modelling, scoring
+from eartune.core.errors import EartuneError, UsageError
+from eartune.core.progress import say
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Adapt a speech LLM to your recordings, and prove whether that helped.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    app.add_typer(modelling.app)
+    app.add_typer(scoring.app)
+    app.add_typer(data.app, name="data")
+    return app
+
+
+def main() -> None:
+    # A scheduler's SIGTERM unwinds like Ctrl-C, so that scratch files go and locks are released.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        build_app()(prog_name="eartune")
+    except (EartuneError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,1 @@
+"""Records, errors and file plumbing that every other folder shares."""

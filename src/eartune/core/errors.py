@@ -1,0 +1,25 @@
+"""Errors that a user can fix. The command line prints them as a sentence, without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from os import PathLike
+
+
+class EartuneError(Exception):
+    """A problem in the input, or a failed check. The message gives the cause and the fix."""
+
+    def __init__(self, message: str, file: str | PathLike[str] | None = None, line: int | None = None) -> None:
+        self.message, self.file, self.line = message, file, line
+        place = ", ".join(part for part in (file and str(file), line and f"line {line}") if part)
+        super().__init__(f"{place}: {message}" if place else message)
+
+
+class UsageError(EartuneError):
+    """Options that are missing, unknown or in conflict."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or all of them."""
+    choices = sorted(known)
+    nearest = get_close_matches(name, choices, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."

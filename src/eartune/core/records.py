@@ -1,0 +1,70 @@
+"""The records that pass from readers, through tasks and engines, to metrics."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+SAMPLE_RATE = 16_000
+
+FinishReason = Literal["stop", "length"]
+
+
+class AudioRef(NamedTuple):
+    """Where a clip is. `path` is absolute; a `duration` of None means to the end; no `channel` mixes them all."""
+
+    path: str
+    offset: float = 0.0
+    duration: float | None = None
+    channel: int | None = None
+
+
+@dataclass(slots=True)
+class Example:
+    """One labelled row. `row` is the whole row in manifest form, so no metadata is lost."""
+
+    id: str
+    audio: tuple[AudioRef, ...]
+    row: dict[str, Any]
+    file: str = ""
+    line: int = 0
+
+    @property
+    def text(self) -> str | None:
+        return self.row.get("text")
+
+    @property
+    def prompt(self) -> str | None:
+        return self.row.get("context")
+
+    @property
+    def system_prompt(self) -> str | None:
+        return self.row.get("system_prompt")
+
+    @property
+    def language(self) -> str | None:
+        return self.row.get("lang")
+
+    @property
+    def speaker(self) -> str | None:
+        speaker = self.row.get("speaker")
+        return None if speaker is None else str(speaker)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What an engine sees. It holds no reference text, so none can leak."""
+
+    id: str
+    audio: tuple[AudioRef, ...]
+    prompt: str
+    system_prompt: str | None = None
+    language: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """A model's answer. The finish reason is "length" when the cap cut it off."""
+
+    id: str
+    text: str
+    finish_reason: FinishReason = "stop"
+    scores: dict[str, float] = field(default_factory=dict)

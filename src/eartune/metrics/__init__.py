@@ -1,0 +1,1 @@
+"""Statistics for each row, and the bootstrap over them."""

@@ -1,0 +1,1 @@
+"""Speech models: loading, adapting and exporting them."""

@@ -1,0 +1,1 @@
+"""Prediction files, comparisons and reports."""

@@ -1,0 +1,1 @@
+"""Normalizers, alignment and label matching."""

@@ -1,0 +1,1 @@
+"""Packing, the loop and its checkpoints."""

@@ -1,0 +1,37 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real speech and fixtures, which is not part of the repository."""
+    folder = Path(os.environ.get("EARTUNE_SHARED", Path(__file__).parents[2] / "shared")).resolve()
+    if not (folder / "data").is_dir():
+        pytest.skip(f"no real speech in {folder}; set EARTUNE_SHARED")
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EARTUNE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the real command in a new process."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "eartune", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+    return run
