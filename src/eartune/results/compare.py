@@ -1,0 +1,135 @@
+"""Compare two systems on the same rows, and say no more than the data supports."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eartune.results.matching import match_rows, row_name
+from eartune.results.sampling import ENOUGH_SPEAKERS, choose_resampler, speakers_of
+from eartune.results.score import Graded, grade, summarize
+from eartune.tasks.asr import Transcription
+from eartune.tasks.task import Row, RowError, Task
+from eartune.text.labels import phrase
+
+_SIGNIFICANCE = 0.05
+_ROWS_SHOWN = 10
+_FEW_ROWS = 5
+_NOTABLE_FORMATTING = 0.2
+
+
+def compare_rows(task: Task, baseline_rows: Sequence[Row], tuned_rows: Sequence[Row]) -> dict[str, Any]:
+    """Rows are matched by id, else by audio, else by position."""
+    tuned = grade(task, tuned_rows)
+    matched = [baseline_rows[index] for index in match_rows(tuned_rows, baseline_rows)]
+    return compare_graded(grade(task, with_references_of(tuned, matched)), tuned)
+
+
+def with_references_of(tuned: Graded, rows: Sequence[Row]) -> list[Row]:
+    """Give matched rows the very references of `tuned`, and refuse rows whose own differ by more than style."""
+    task, field = tuned.task, tuned.task.target_field
+    shared = list(rows)
+    for index, (row, other) in enumerate(zip(rows, tuned.rows, strict=True)):
+        if row.get(field) != other[field]:
+            here, there = task.write(tuned.references[index]), task.write(task.reference(row))
+            if phrase(here) != phrase(there):
+                raise RowError(
+                    f"The reference is {here!r:.60} here and {there!r:.60} in the baseline. Scores against different "
+                    "references cannot be compared. Use the same rows, and the same normalization of them, for both.",
+                    index,
+                )
+            shared[index] = {**row, field: other[field]}
+    return shared
+
+
+def compare_graded(baseline: Graded, tuned: Graded) -> dict[str, Any]:
+    """Compare systems whose rows are in the same order and hold the same references."""
+    # Either file may be the one that names the speakers.
+    described = baseline.rows if speakers_of(tuned.rows) is None else tuned.rows
+    resampler, warnings = choose_resampler(described)
+    before, after = summarize(baseline, resampler), summarize(tuned, resampler)
+    change = after["value"] - before["value"]
+    low, high = resampler.change_interval(baseline.metric, tuned.metric, change)
+    p_value = resampler.p_value(baseline.metric, tuned.metric)
+    improved = (change > 0) == tuned.metric.higher_is_better
+    gains = baseline.measurement.row_losses - tuned.measurement.row_losses
+
+    measurable = p_value < _SIGNIFICANCE and (low > 0 or high < 0)
+    if measurable and _hangs_on_one_speaker(baseline, tuned, speakers_of(described), change):
+        measurable = False
+        warnings.append("The change vanishes or reverses when one speaker is left out, so it is not counted.")
+    elif not measurable and (low > 0 or high < 0):
+        warnings.append(f"Too few {resampler.unit}s agree on the change for the paired test to rule out chance.")
+    identical = baseline.outputs == tuned.outputs and not gains.any()
+    if identical:
+        warnings.insert(0, "The two systems' outputs are identical on every row. Check that they are different models.")
+    warnings += _concentration(baseline, tuned, gains if improved else -gains, change)
+    warnings += [f"Baseline: {text}" for text in before["warnings"]] + [f"Tuned: {text}" for text in after["warnings"]]
+
+    share = None
+    if isinstance(tuned.task, Transcription) and improved and change:
+        share = tuned.task.formatting_share(tuned.references, baseline.outputs, tuned.outputs)
+        if share is not None and share >= _NOTABLE_FORMATTING:
+            warnings.append(
+                f"About {share:.0%} of the gain is formatting, such as digits for words, not better hearing."
+            )
+    losses = tuned.measurement.row_losses
+    return {
+        "baseline": before,
+        "tuned": after,
+        "verdict": "no measurable change" if not measurable else "better" if improved else "worse",
+        "absolute": change,
+        "relative": 100 * change / before["value"] if before["value"] > 0 else None,
+        "interval": [low, high],
+        "p_value": p_value,
+        "identical": identical,
+        "formatting_share": share,
+        "warnings": warnings,
+        "row_metric": tuned.measurement.row_metric,
+        "rows": {
+            name: [_describe(baseline, tuned, index) for index in _largest(amounts, _ROWS_SHOWN)]
+            for name, amounts in (("worst", losses), ("improved", gains), ("damaged", -gains))
+        },
+    }
+
+
+def _change_under(baseline: Graded, tuned: Graded, groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return tuned.metric.weighted(groups, weights) - baseline.metric.weighted(groups, weights)
+
+
+def _hangs_on_one_speaker(baseline: Graded, tuned: Graded, speakers: np.ndarray | None, change: float) -> bool:
+    """With too few speakers to resample, a test by row would take one voice's luck for a general change."""
+    if speakers is None or not 1 < (count := speakers.max() + 1) < ENOUGH_SPEAKERS:
+        return False
+    without_each = _change_under(baseline, tuned, speakers, 1 - np.eye(count))
+    return bool((without_each / change < 1e-9).any())
+
+
+def _concentration(baseline: Graded, tuned: Graded, contributions: np.ndarray, change: float) -> list[str]:
+    """Warn when the change loses half its size without a handful of rows."""
+    leaders = _largest(contributions, min(_FEW_ROWS, len(contributions) // 10))
+    if not leaders or abs(change) < 1e-9:
+        return []
+    is_leader = np.zeros(len(contributions), dtype=int)
+    is_leader[leaders] = 1
+    (rest,) = _change_under(baseline, tuned, is_leader, np.array([[1.0, 0.0]]))
+    if not rest / change < 0.5:
+        return []
+    names = ", ".join(repr(row_name(tuned.rows[index], index)) for index in leaders)
+    return [f"A few rows carry the change: it is {rest:+.2f}, not {change:+.2f}, without {names}. Read those rows."]
+
+
+def _largest(amounts: np.ndarray, count: int) -> list[int]:
+    return [int(index) for index in np.argsort(-amounts, kind="stable")[:count] if amounts[index] > 1e-12]
+
+
+def _describe(baseline: Graded, tuned: Graded, index: int) -> dict[str, Any]:
+    return {
+        "index": index,
+        "id": row_name(tuned.rows[index], index),
+        "reference": tuned.task.write(tuned.references[index]),
+        "baseline": baseline.outputs[index],
+        "tuned": tuned.outputs[index],
+        "baseline_value": float(baseline.measurement.row_values[index]),
+        "tuned_value": float(tuned.measurement.row_values[index]),
+    }

@@ -1,0 +1,119 @@
+"""Transcription."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import regex
+
+from eartune.core.errors import EartuneError
+from eartune.core.records import Example
+from eartune.metrics.entities import entity_recall
+from eartune.metrics.errors import distance_rate, error_rate
+from eartune.tasks.cells import structured
+from eartune.tasks.task import Measurement, Row, Task, as_text, for_each_row
+from eartune.text.align import count_edits, count_edits_merging_compounds
+from eartune.text.formatting import count_misheard
+from eartune.text.normalizers import Normalizer, compose, get_normalizer
+from eartune.text.scripts import Unit, mixed_tokens, unit_for
+
+_UNITS = {"wer": "word", "cer": "character", "mer": "mixed"}
+_FORMATTING_SAMPLE_ROWS = 2000
+
+
+class Transcription(Task):
+    name = "asr"
+    usual_fields = ("text",)
+    metric_names = (*_UNITS, "entity_recall")
+    default_normalizer = "default"
+
+    def default_prompt(self, examples: Sequence[Example]) -> str:
+        return "Transcribe the audio."
+
+    def parse(self, value: Any) -> str:
+        return as_text(value)
+
+    def measure(self, references: list[str], outputs: list[str], rows: Sequence[Row]) -> Measurement:
+        normalize = self._normalize
+        said, heard = list(map(normalize, references)), list(map(normalize, outputs))
+        script = unit_for(said)
+        name = self._rate_name(script)
+        split = _splitter(name, script)
+        count = count_edits_merging_compounds if normalize.merge_compounds and name != "cer" else count_edits
+
+        def tally(pair: tuple[str, str]) -> tuple[int, ...]:
+            tokens = split(pair[0])
+            return (*count(tokens, split(pair[1])), len(tokens))
+
+        counts = np.array(for_each_row(tally, zip(said, heard, strict=True)))
+        errors, lengths = counts[:, :3].sum(axis=1), counts[:, 3]
+        metrics = [error_rate(name, errors, lengths)]
+        other = "wer" if name == "cer" else "cer"
+        metrics.append(distance_rate(other, said, heard, _splitter(other, script)))
+        totals = zip(("substitutions", "deletions", "insertions", "reference_length"), counts.sum(axis=0), strict=True)
+        details: dict[str, Any] = {"unit": _UNITS[name], **{kind: int(total) for kind, total in totals}}
+        if any(row.get("entities") for row in rows):
+            recall, details["entities"] = entity_recall(for_each_row(_entities, rows), heard, normalize)
+            metrics.append(recall)
+        settings = {"normalizer": normalize.signature, "unit": _UNITS[name]}
+        warnings = _warnings(normalize, references, int(lengths.sum()))
+        return Measurement(metrics, name, 100 * errors / np.maximum(lengths, 1), errors, settings, details, warnings)
+
+    def formatting_share(self, references: list[str], before: list[str], after: list[str]) -> float | None:
+        """The part of a fall in errors, from 0 to 1, that is only formatting. None if errors did not fall."""
+        changed = [texts for texts in zip(references, before, after, strict=True) if texts[1] != texts[2]]
+        sample = [
+            list(map(self._normalize, texts)) for texts in changed[:: len(changed) // _FORMATTING_SAMPLE_ROWS + 1]
+        ]
+        gain = heard_better = 0
+        for texts in sample:
+            said, old, new = map(mixed_tokens, texts)
+            gain += sum(count_edits(said, old)) - sum(count_edits(said, new))
+            heard_better += count_misheard(said, old) - count_misheard(said, new)
+        return min(max(1 - heard_better / gain, 0.0), 1.0) if gain > 0 else None
+
+    @property
+    def _normalize(self) -> Normalizer:
+        return get_normalizer(self.normalizer or self.default_normalizer)
+
+    def _rate_name(self, script: Unit) -> str:
+        return self.metric if self.metric in _UNITS else next(name for name, unit in _UNITS.items() if unit == script)
+
+
+def _splitter(name: str, script: Unit) -> Callable[[str], Sequence[str]]:
+    if name == "cer":
+        # A space is a character only where the script makes it part of the spelling.
+        return str if script == "word" else lambda text: text.replace(" ", "")
+    return str.split if name == "wer" else mixed_tokens
+
+
+def _entities(row: Row) -> list[tuple[str, str]]:
+    """Read {class: [text]}, or a list of text, of [text, class] or of {"text", "type"}."""
+    listed = structured(row.get("entities")) or []
+    if isinstance(listed, dict):
+        listed = [[text, kind] for kind, texts in listed.items() for text in np.ravel(texts).tolist()]
+    pairs = []
+    for entity in listed if isinstance(listed, list) else [listed]:
+        match entity:
+            case {"text": text}:
+                kind = entity.get("type") or entity.get("label") or entity.get("class") or "entity"
+            case [text, kind, *_]:
+                pass
+            case str(text):
+                kind = "entity"
+            case _:
+                raise EartuneError(f'Cannot read the entity {entity!r:.60}. Write {{"text": ..., "type": ...}}.')
+        pairs.append((as_text(text), as_text(kind)))
+    return pairs
+
+
+def _warnings(normalize: Normalizer, references: list[str], length: int) -> list[str]:
+    warnings = []
+    if not length:
+        warnings.append("Every reference is empty, so the error rate is 100 for each inserted word.")
+    if normalize.strips_marks and any(regex.search(r"\p{M}", compose(text)) for text in references):
+        warnings.append(
+            f"The {normalize.name} normalizer deletes vowel signs and tone marks, which these references have, "
+            "so it hides real errors. Use --normalizer default."
+        )
+    return warnings

@@ -1,0 +1,42 @@
+"""Questions about a recording. Each row's question is its prompt."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eartune.core.records import Example
+from eartune.metrics.answers import UNANSWERABLE, grade_answer
+from eartune.metrics.metric import percentage
+from eartune.tasks.cells import structured
+from eartune.tasks.task import Measurement, Row, Task, as_text
+
+
+class QuestionAnswering(Task):
+    name = "qa"
+    usual_fields = ("answers", "answer")
+    metric_names = ("f1", "exact_match")
+
+    def default_prompt(self, examples: Sequence[Example]) -> str:
+        return f'Answer the question in the audio in a few words. If it has no answer, say "{UNANSWERABLE}".'
+
+    def parse(self, value: Any) -> list[str]:
+        """One answer, a list of them, or either of SQuAD's layouts. No answers means unanswerable."""
+        value = structured(value)
+        if isinstance(value, dict) and "text" in value:
+            value = value["text"]
+        answers = value if isinstance(value, list) else [value]
+        texts = [as_text(answer.get("text", answer) if isinstance(answer, dict) else answer) for answer in answers]
+        return [text for text in texts if text.strip()]
+
+    def write(self, reference: list[str]) -> str:
+        return reference[0] if reference else UNANSWERABLE
+
+    def measure(self, references: list[list[str]], outputs: list[str], rows: Sequence[Row]) -> Measurement:
+        f1, exact, answerable = np.array(list(map(grade_answer, references, outputs))).T
+        parts = {"answerable": f1[answerable == 1], UNANSWERABLE: f1[answerable == 0]}
+        details = {
+            name: {"rows": len(part), "f1": float(100 * part.mean())} for name, part in parts.items() if len(part)
+        }
+        metrics = [percentage("f1", f1), percentage("exact_match", exact)]
+        return Measurement(metrics, "f1", 100 * f1, 1 - f1, {"answers": "squad-1"}, details)

@@ -1,0 +1,45 @@
+"""Speech translation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from eartune.core.errors import EartuneError
+from eartune.core.records import Example
+from eartune.metrics.translation import translation_metrics
+from eartune.tasks.cells import structured
+from eartune.tasks.task import Measurement, Row, Task, as_text
+from eartune.text.normalizers import get_normalizer
+
+
+class Translation(Task):
+    name = "translation"
+    usual_fields = ("translation",)
+    metric_names = ("bleu", "chrf")
+    # Published BLEU keeps case and punctuation.
+    default_normalizer = "none"
+
+    def default_prompt(self, examples: Sequence[Example]) -> str:
+        languages = {example.row.get("target_lang") for example in examples}
+        language = languages.pop() if len(languages) == 1 else None
+        return f"Translate the audio into {language}." if language else "Translate the audio."
+
+    def parse(self, value: Any) -> list[str]:
+        value = structured(value)
+        if value == []:
+            raise EartuneError("The list of translations is empty. Give at least one.")
+        return [as_text(text) for text in (value if isinstance(value, list) else [value])]
+
+    def write(self, reference: list[str]) -> str:
+        return reference[0]
+
+    def measure(self, references: list[list[str]], outputs: list[str], rows: Sequence[Row]) -> Measurement:
+        normalize = get_normalizer(self.normalizer or self.default_normalizer)
+        expected = [list(map(normalize, texts)) for texts in references]
+        (bleu, chrf), by_row, settings = translation_metrics(expected, list(map(normalize, outputs)))
+        warnings = []
+        # The last column counts 4-grams in the outputs.
+        if not bleu.statistics[:, -1].any():
+            warnings.append("No output has four tokens, so BLEU is 0 however good they are. Use --metric chrf.")
+        settings = {"normalizer": normalize.signature, **settings}
+        details = {"tokenizer": settings["tokenizer"]}
+        return Measurement([bleu, chrf], "chrf", by_row, 100 - by_row, settings, details, warnings)
