@@ -1,0 +1,126 @@
+"""Clips as mono float32 samples at 16 kHz."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from eartune.audio.files import FFMPEG_SUFFIXES, LIBSNDFILE_SUFFIXES, open_audio
+from eartune.core.errors import EartuneError
+from eartune.core.files import StrPath, atomic
+from eartune.core.records import SAMPLE_RATE, AudioRef
+
+AUDIO_SUFFIXES = LIBSNDFILE_SUFFIXES | FFMPEG_SUFFIXES
+
+# Times in a manifest are rounded, and codecs pad, so they may be this far from the file's own.
+SLACK_SECONDS = 0.5
+MOST_HOURS = 24
+
+_BLOCK = 60 * SAMPLE_RATE
+_FILTER_REACH = 512
+
+
+def load_audio(clip: AudioRef) -> np.ndarray:
+    blocks = list(stream_audio(clip))
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+
+def stream_audio(clip: AudioRef) -> Iterator[np.ndarray]:
+    """The samples of `load_audio`, a minute at a time."""
+    with open_audio(clip.path) as sound:
+        start, end = _span(sound, clip)
+        for first in range(start, end, _BLOCK):
+            yield _read(sound, clip, first, min(_BLOCK, end - first))
+
+
+def count_samples(clip: AudioRef) -> int:
+    """Exactly `len(load_audio(clip))`."""
+    with open_audio(clip.path) as sound:
+        start, end = _span(sound, clip)
+    return end - start
+
+
+def cut(clip: AudioRef, start: int, end: int) -> AudioRef:
+    """The part of a clip between two of its samples."""
+    first = round(clip.offset * SAMPLE_RATE) + start
+    return clip._replace(offset=first / SAMPLE_RATE, duration=(end - start) / SAMPLE_RATE)
+
+
+def write_audio(path: StrPath, samples: np.ndarray) -> None:
+    """Write mono 16 kHz samples in the format that the suffix names."""
+    container = Path(path).suffix[1:].upper()
+    if container not in ("WAV", "FLAC"):
+        raise EartuneError("audio is written as .wav or .flac. Change the suffix.", path)
+    with atomic(path) as scratch:
+        try:
+            soundfile.write(scratch, np.clip(samples, -1, 1), SAMPLE_RATE, "PCM_16", format=container)
+        except soundfile.SoundFileError as error:
+            raise EartuneError(f"the audio cannot be written ({error}). Check the disk's free space.", path) from None
+
+
+def unit_hint(declared: float, seconds: float) -> str:
+    """The likely fix for a time that is beyond the end of the audio."""
+    if declared > 100 * seconds and declared / 1000 <= seconds + SLACK_SECONDS:
+        return "It is probably in milliseconds: give seconds."
+    return "Correct it, in seconds."
+
+
+def _span(sound: soundfile.SoundFile, clip: AudioRef) -> tuple[int, int]:
+    """The clip's first sample and the one after its last, at 16 kHz."""
+    total = max(1, round(sound.frames * SAMPLE_RATE / sound.samplerate))
+    seconds = total / SAMPLE_RATE
+    if clip.channel is not None and not 0 <= clip.channel < sound.channels:
+        raise EartuneError(
+            f"there is no channel {clip.channel}: the file has {sound.channels}, counted from 0.", clip.path
+        )
+    start = round(clip.offset * SAMPLE_RATE)
+    if not 0 <= start < total:
+        raise EartuneError(
+            f"the offset {clip.offset:g} is outside the file's {seconds:.2f} s. {unit_hint(clip.offset, seconds)}",
+            clip.path,
+        )
+    end = total
+    if clip.duration is not None:
+        if clip.offset + clip.duration > seconds + SLACK_SECONDS:
+            raise EartuneError(
+                f"the duration {clip.duration:g} from offset {clip.offset:g} runs past the file's {seconds:.2f} s. "
+                + unit_hint(clip.duration, seconds),
+                clip.path,
+            )
+        end = min(total, start + round(clip.duration * SAMPLE_RATE))
+    if end <= start:
+        raise EartuneError(f"the duration {clip.duration:g} holds no audio. Correct it, in seconds.", clip.path)
+    if end - start > MOST_HOURS * 3600 * SAMPLE_RATE:
+        raise EartuneError(f"a clip may last {MOST_HOURS} hours at most. Give an offset and a duration.", clip.path)
+    return start, end
+
+
+def _read(sound: soundfile.SoundFile, clip: AudioRef, start: int, count: int) -> np.ndarray:
+    # Starting where the two sample grids meet, and beyond the filter's reach, makes a slice equal that part of the whole.
+    rate = sound.samplerate
+    reach = 0 if rate == SAMPLE_RATE else _FILTER_REACH
+    period = SAMPLE_RATE // math.gcd(rate, SAMPLE_RATE)
+    aligned = max(0, start - reach) // period * period
+    first = aligned * rate // SAMPLE_RATE
+    frames = min(sound.frames, math.ceil((start + count + reach) * rate / SAMPLE_RATE)) - first
+    try:
+        if sound.tell() != first:
+            sound.seek(first)
+        channels = sound.read(frames, "float32", always_2d=True)
+    except soundfile.SoundFileError as error:
+        raise EartuneError(f"the audio is damaged ({error}). Copy or export it again.", clip.path) from None
+    if len(channels) < frames:
+        raise EartuneError("the audio ends before its header says. Copy or export it again.", clip.path)
+    if clip.channel is None and sound.channels > 1:
+        samples = channels @ np.full(sound.channels, 1 / sound.channels, np.float32)
+    else:
+        samples = np.ascontiguousarray(channels[:, clip.channel or 0])
+    if not np.isfinite(samples).all():
+        raise EartuneError("the audio holds NaN or infinite samples. Export it again.", clip.path)
+    if rate == SAMPLE_RATE:
+        return samples
+    samples = soxr.resample(samples, rate, SAMPLE_RATE)[start - aligned :][:count]
+    return samples if len(samples) == count else np.pad(samples, (0, count - len(samples)))

@@ -1,0 +1,119 @@
+"""Opens any audio file as one that can seek to an exact sample."""
+
+import io
+import os
+import threading
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import soundfile
+import soxr
+
+from eartune.core.errors import EartuneError
+from eartune.core.files import atomic, cache_folder
+from eartune.core.fingerprint import fingerprint
+from eartune.core.records import SAMPLE_RATE
+
+# libsndfile reads mp3 too, but stops at the header's guess of the length, which can be short.
+FFMPEG_SUFFIXES = frozenset({".mp3", ".m4a", ".mp4", ".aac", ".webm", ".mka", ".amr", ".wma"})
+LIBSNDFILE_SUFFIXES = frozenset({".wav", ".flac", ".ogg", ".oga", ".opus", ".sph", ".aif", ".aiff", ".au", ".caf"})
+
+# Playlists are left out, because they would make FFmpeg open other files and addresses.
+_CONTAINERS = "mp3,mov,matroska,ogg,flac,wav,aac,nistsphere,amr,asf"
+_UNKNOWN_LENGTH = 1 << 62
+_FRAMES_IN_BLOCK = 1 << 16
+_MOST_SECONDS_IN_MEMORY = 60
+_DECODED_CACHE_BYTES = 20 << 30
+# Two threads that want one long file would otherwise both decode it, to the same scratch name.
+_DECODING = threading.Lock()
+
+
+def open_audio(path: str) -> soundfile.SoundFile:
+    """An open file whose `frames` can be trusted."""
+    file = Path(path)
+    if not file.is_file():
+        raise EartuneError("there is no such audio file. A relative path starts at the manifest's folder.", path)
+    if not file.stat().st_size:
+        raise EartuneError("the audio file is empty (0 bytes). Copy or export it again.", path)
+    if file.suffix.lower() not in FFMPEG_SUFFIXES:
+        try:
+            sound = soundfile.SoundFile(path)
+        except (soundfile.SoundFileError, TypeError):
+            return _open_decoded(file)
+        if sound.format != "MP3" and 0 < sound.frames < _UNKNOWN_LENGTH:
+            return sound
+        sound.close()
+    return _open_decoded(file)
+
+
+def _open_decoded(file: Path) -> soundfile.SoundFile:
+    """Compressed streams have no exact length or position, so they are decoded whole: long ones once, to disk."""
+    status = file.stat()
+    key = fingerprint(str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    cached = cache_folder() / "decoded" / f"{key}.flac"
+    if not cached.exists():
+        blocks, head, frames = _decode(file), [], 0
+        for block in blocks:
+            head.append(block)
+            frames += len(block)
+            if frames > _MOST_SECONDS_IN_MEMORY * SAMPLE_RATE:
+                break
+        else:
+            if not frames:
+                raise EartuneError("the file has a header but no audio. Record or export it again.", file)
+            buffer = io.BytesIO()
+            _store(buffer, iter(head), "WAV", "FLOAT")
+            buffer.seek(0)
+            return soundfile.SoundFile(buffer)
+        with _DECODING:
+            if not cached.exists():
+                _prune(cached.parent)
+                with atomic(cached) as scratch:
+                    _store(scratch, (block.clip(-1, 1) for block in chain(head, blocks)), "FLAC", "PCM_16")
+    os.utime(cached)
+    return soundfile.SoundFile(cached)
+
+
+def _decode(file: Path) -> Iterator[np.ndarray]:
+    """Blocks of frames by channels, at 16 kHz."""
+    import av
+
+    try:
+        with av.open(f"file:{file}", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as container:
+            if not container.streams.audio:
+                raise EartuneError("the file has no audio track.", file)
+            stream = container.streams.audio[0]
+            planar = av.AudioResampler("fltp", frame_size=_FRAMES_IN_BLOCK)
+            resampler = None
+            for frame in chain(container.decode(stream), [None]):
+                for block in planar.resample(frame):
+                    samples = np.ascontiguousarray(block.to_ndarray().T)
+                    resampler = resampler or soxr.ResampleStream(block.sample_rate, SAMPLE_RATE, samples.shape[1])
+                    yield resampler.resample_chunk(samples)
+            if resampler:
+                yield resampler.resample_chunk(samples[:0], last=True)
+    except (av.FFmpegError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise EartuneError(f"the file is damaged or is not audio ({cause}). Export it again.", file) from None
+
+
+def _store(target: Path | IO[bytes], blocks: Iterator[np.ndarray], container: str, encoding: str) -> None:
+    first = next(blocks)
+    try:
+        with soundfile.SoundFile(target, "w", SAMPLE_RATE, first.shape[1], encoding, format=container) as out:
+            for block in chain([first], blocks):
+                out.write(block)
+    except soundfile.SoundFileError as error:
+        raise EartuneError(f"decoded audio cannot be kept ({error}). Free disk space, or set EARTUNE_CACHE.") from None
+
+
+def _prune(folder: Path) -> None:
+    """Remove the least recently used files that are over the budget."""
+    used = 0
+    for status, file in sorted(((file.stat(), file) for file in folder.glob("*.flac")), key=lambda s: -s[0].st_mtime):
+        used += status.st_size
+        if used > _DECODED_CACHE_BYTES:
+            file.unlink(missing_ok=True)

@@ -1,0 +1,152 @@
+"""Recognises a recording under another name, format, rate, gain or cut.
+
+Each frame gets a 32-bit code from how neighbouring bands change over time (after Haitsma and Kalker, 2002). Equal
+codes propose a clip and a time shift. The waveforms then decide, since two takes of one word can share codes.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+import xxhash
+from numpy.lib.stride_tricks import sliding_window_view
+
+from eartune.audio.decode import cut, load_audio, stream_audio
+from eartune.core.records import SAMPLE_RATE, AudioRef
+
+# The band under 2 kHz survives telephones and every codec, and costs little to transform.
+_RATE = 4000
+_WINDOW = 512
+_HOP = 32
+_SAMPLES_IN_HOP = _HOP * SAMPLE_RATE // _RATE
+_FIRST_BIN, _BINS_IN_BAND, _BANDS = 20, 6, 33
+_HOPS_COMPARED = 4
+_FRAMES_IN_BLOCK = 4096
+
+# Known clips are coded at every hop. A query can then skip hops, and still meet a frame within half a hop of its own.
+_QUERY_STRIDE = 2
+_DOUBTFUL_BITS = 4
+# A code that is everywhere (a hum, a tone) says little, and following all of it would take quadratic time.
+_MOST_PLACES_FOR_CODE = 16
+_MOST_BIT_ERRORS = 0.3
+_LEAST_COHERENCE = 0.5
+_LEAST_OVERLAP = SAMPLE_RATE // 2
+_COMPARED_SAMPLES = 2 * SAMPLE_RATE
+
+
+class Soundprint(NamedTuple):
+    """`codes` has a row for each frame: the frame's code, then for a query its likely misreadings."""
+
+    clip: AudioRef
+    samples: int
+    digest: str
+    codes: np.ndarray
+
+
+class Candidate(NamedTuple):
+    """Two stretches that look alike, the second of them in the known clip `number`."""
+
+    number: int
+    ours: AudioRef
+    theirs: AudioRef
+
+
+def soundprint(clip: AudioRef, *, query: bool) -> Soundprint:
+    digest, samples = xxhash.xxh3_128(), 0
+    margin = np.zeros(_WINDOW // 2 + _HOPS_COMPARED * _HOP // 2, np.float32)
+    parts = [margin]
+    for block in stream_audio(clip):
+        digest.update(block.tobytes())
+        samples += len(block)
+        parts.append(soxr.resample(block, SAMPLE_RATE, _RATE, "LQ"))
+    stride = _QUERY_STRIDE if query else 1
+    frames = sliding_window_view(np.concatenate([*parts, margin]), _WINDOW)[:: _HOP * stride]
+    gap = _HOPS_COMPARED // stride
+    codes = [
+        _codes(frames[first : first + _FRAMES_IN_BLOCK + gap], gap, _DOUBTFUL_BITS if query else 0)
+        for first in range(0, len(frames) - gap, _FRAMES_IN_BLOCK)
+    ]
+    return Soundprint(clip, samples, digest.hexdigest(), np.concatenate(codes))
+
+
+def _codes(frames: np.ndarray, gap: int, doubtful_bits: int) -> np.ndarray:
+    spectrum = np.fft.rfft(frames * np.hanning(_WINDOW).astype(np.float32))
+    power = np.square(np.abs(spectrum[:, _FIRST_BIN : _FIRST_BIN + _BANDS * _BINS_IN_BAND]))
+    bands = power.reshape(len(frames), _BANDS, _BINS_IN_BAND) @ np.ones(_BINS_IN_BAND, np.float32)
+    slopes = np.diff(np.log(bands + 1e-12), axis=1)
+    change = slopes[gap:] - slopes[:-gap]
+    codes = np.packbits(change > 0, axis=1, bitorder="little").view("<u4")
+    if doubtful_bits:
+        for bit in np.abs(change).argsort(axis=1)[:, :doubtful_bits].T.astype(np.uint32):
+            codes = np.hstack([codes, codes ^ (np.uint32(1) << bit)[:, None]])
+    return codes
+
+
+class SoundIndex:
+    """Known clips, searchable by any stretch of their sound."""
+
+    def __init__(self, known: Sequence[Soundprint]) -> None:
+        self._known = known
+        self._starts = np.cumsum([0, *(len(sound.codes) for sound in known)])
+        codes = np.concatenate([sound.codes[:, 0] for sound in known])
+        # Digital silence has the code 0.
+        self._places = codes.argsort()[np.count_nonzero(codes == 0) :]
+        self._codes = codes[self._places]
+
+    def candidates(self, query: Soundprint) -> Iterator[Candidate]:
+        """At most one for each known clip, at the time shift that most frames agree on."""
+        frames, places = self._hits(query.codes)
+        numbers = self._starts.searchsorted(places, "right") - 1
+        shifts = places - self._starts[numbers] - frames * _QUERY_STRIDE
+        order = np.lexsort((frames, shifts, numbers))
+        numbers, shifts, frames = numbers[order], shifts[order], frames[order]
+        runs = np.flatnonzero(np.diff(numbers, prepend=-1) | np.diff(shifts, prepend=0))
+        votes = np.diff(runs, append=len(order))
+        middles = (runs + votes // 2)[np.argsort(-votes, kind="stable")]
+        for hit in middles[np.sort(np.unique(numbers[middles], return_index=True)[1])]:
+            if candidate := self._align(query, int(numbers[hit]), int(shifts[hit]), int(frames[hit])):
+                yield candidate
+
+    def _hits(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a query's frame and a place in the index that has one of the frame's codes."""
+        order = codes.ravel().argsort()
+        wanted = codes.ravel()[order]
+        first = self._codes.searchsorted(wanted)
+        counts = np.minimum(self._codes.searchsorted(wanted, "right") - first, _MOST_PLACES_FOR_CODE)
+        entries = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        return np.repeat(order // codes.shape[1], counts), self._places[entries]
+
+    def _align(self, query: Soundprint, number: int, shift: int, frame: int) -> Candidate | None:
+        known, lag, step = self._known[number], shift * _SAMPLES_IN_HOP, _QUERY_STRIDE * _SAMPLES_IN_HOP
+        start, end = max(0, -lag), min(query.samples, known.samples - lag)
+        if end - start < min(_LEAST_OVERLAP, 0.8 * min(query.samples, known.samples)):
+            return None
+        start = max(start, min(frame * step - _COMPARED_SAMPLES // 2, end - _COMPARED_SAMPLES))
+        end = min(end, start + _COMPARED_SAMPLES)
+        frames = np.arange(-(-start // step), -(-end // step))
+        ours = query.codes[:, 0].take(frames, mode="clip")
+        theirs = known.codes[:, 0].take(frames * _QUERY_STRIDE + shift, mode="clip")
+        sounding = (ours != 0) & (theirs != 0)
+        if not sounding.any() or np.bitwise_count(ours ^ theirs)[sounding].mean() > 32 * _MOST_BIT_ERRORS:
+            return None
+        return Candidate(number, cut(query.clip, start, end), cut(known.clip, start + lag, end + lag))
+
+
+def is_same_sound(candidate: Candidate) -> bool:
+    return coherence(load_audio(candidate.ours), load_audio(candidate.theirs)) >= _LEAST_COHERENCE
+
+
+def coherence(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """How well the phases of two stretches of one length agree at their best alignment, from 0 to 1.
+
+    Every frequency counts about equally, so the pitch and formants that two takes share do not.
+    """
+    size = 1 << (2 * len(ours) - 1).bit_length()
+    taper = np.minimum(1, 10 * np.hanning(len(ours)))
+    spectra = np.fft.rfft(np.stack([ours, theirs]) * taper, size)
+    band = slice(size * 150 // SAMPLE_RATE, size * 3000 // SAMPLE_RATE + 1)
+    cross = np.zeros(size // 2 + 1, complex)
+    cross[band] = spectra[0, band] * spectra[1, band].conj()
+    cross /= np.abs(cross) + 1e-7 * np.abs(cross).max() + 1e-30
+    return float(np.abs(np.fft.irfft(cross)).max() * size / 2 / (np.abs(cross).sum() + 1e-30))

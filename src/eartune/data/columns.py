@@ -1,0 +1,93 @@
+"""Which of a file's columns fills which field of a manifest."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from eartune.core.errors import EartuneError, UsageError, suggest
+
+Columns = Mapping[str, str]
+
+# Where a file has several of a field's names, the earliest wins.
+_USUAL_NAMES = {
+    "audio_filepath": "audio audios audio_path audio_file audio_file_path audio_filename wav wav_path wav_file "
+    "wav_filename path file_path filepath file_name filename file source",
+    "text": "transcript transcription sentence txt reference",
+    "id": "utt_id utterance_id key",
+    "speaker": "speaker_id client_id spk spk_id",
+    "lang": "language locale",
+    "context": "prompt",
+    "system_prompt": "system",
+    "offset": "start start_time",
+    "end": "end_time",
+    "duration": "",
+    "channel": "",
+    "label": "",
+    "answers": "",
+    "translation": "",
+    "pred_text": "",
+}
+_KNOWN = frozenset(_USUAL_NAMES).union(*map(str.split, _USUAL_NAMES.values()))
+
+
+def plain(name: str) -> str:
+    """A column's name without its letter case or its choice of word separator."""
+    return re.sub(r"[\s\-]+", "_", name.strip().lower())
+
+
+def is_usual(name: str) -> bool:
+    return plain(name) in _KNOWN
+
+
+def find_column(names: Iterable[str], wanted: str) -> str | None:
+    names = list(names)
+    return wanted if wanted in names else next((name for name in names if plain(name) == plain(wanted)), None)
+
+
+def match_columns(names: Iterable[str], chosen: Columns) -> dict[str, str]:
+    """Map each field to the column that fills it. A field chosen as "" is filled by none."""
+    free = list(names)
+    matched = {field: name for field, wanted in chosen.items() if wanted and (name := find_column(free, wanted))}
+    free = [name for name in free if name not in matched.values()]
+    for field, others in _USUAL_NAMES.items():
+        if field in chosen:
+            continue
+        usual = [field, *others.split()]
+        # Only SLAM-LLM's `source` makes `target` a transcript. Elsewhere it is a class number.
+        if field == "text" and plain(matched.get("audio_filepath", "")) == "source":
+            usual.append("target")
+        found = [name for wanted in usual if (name := find_column(free, wanted))]
+        if field == "text" and len(found) > 1 and plain(found[0]) != "text":
+            raise EartuneError(f"{' and '.join(found)} could each be the text. Choose with --column text={found[0]}.")
+        if found:
+            matched[field] = found[0]
+    return matched
+
+
+def new_names(names: Iterable[str], chosen: Columns) -> dict[str, str]:
+    """The columns that change their name in a manifest. One that loses its field to another stays as metadata."""
+    names = list(names)
+    matched = match_columns(names, chosen)
+    displaced = {name: f"original_{name}" for name in names if name in chosen and matched.get(name) != name}
+    return displaced | {name: field for field, name in matched.items() if name != field}
+
+
+def missing_column(field: str, names: Iterable[str]) -> str:
+    return f"no column gives {field}. The columns are: {', '.join(names)}. Name one with --column {field}=COLUMN."
+
+
+def require_chosen(names: Iterable[str], chosen: Columns) -> None:
+    names = list(names)
+    for field, wanted in chosen.items():
+        if wanted and not find_column(names, wanted):
+            raise EartuneError(f"--column {field}={wanted} names no column. {suggest(wanted, names)}")
+
+
+def parse_columns(options: Iterable[str] | None) -> dict[str, str]:
+    """Read the values of `--column FIELD=COLUMN`."""
+    chosen = {}
+    for option in options or ():
+        field, equals, name = (part.strip() for part in option.partition("="))
+        if not (field and equals):
+            raise UsageError(f"--column takes FIELD=COLUMN, such as text=sentence, not {option!r}.")
+        chosen["audio_filepath" if field == "audio" else field] = name
+    return chosen

@@ -1,0 +1,79 @@
+"""JSON lines, JSON arrays, and objects that are printed over several lines."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+
+from eartune.core.errors import EartuneError
+from eartune.core.files import StrPath
+from eartune.data.formats.lines import MOST_CHARACTERS, NumberedRows, Row
+
+# Python and pandas write NaN for a missing value, which orjson refuses.
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+_BETWEEN_ROWS = re.compile(r"[\s,]*")
+
+
+def read_json_lines(lines: Iterable[str]) -> NumberedRows:
+    for number, line in enumerate(lines, 1):
+        try:
+            row = orjson.loads(line)
+        except orjson.JSONDecodeError:
+            if line.isspace():
+                continue
+            try:
+                row = _storable(_DECODER.decode(line.strip().lstrip("\ufeff").removesuffix(",")))
+            except (ValueError, TypeError, RecursionError) as error:
+                row = EartuneError(f"{_describe(error)} Each line must be one JSON object.")
+        yield number, row if type(row) is dict else _not_a_row(row)
+
+
+def read_json_document(lines: Iterable[str], path: StrPath) -> NumberedRows:
+    """Rows are numbered by the line on which they start, or counted where they share a line."""
+    text = _join(lines, path).rstrip()
+    position = counted = number = 0
+    line = 1
+    if text.lstrip().startswith("["):
+        if not text.endswith("]"):
+            raise EartuneError("the JSON array does not end with ]. The file may be cut short.", path)
+        position, text = text.index("[") + 1, text[:-1]
+    while (position := _BETWEEN_ROWS.match(text, position).end()) < len(text):  # type: ignore[union-attr]
+        line += text.count("\n", counted, position)
+        counted, number = position, max(line, number + 1)
+        try:
+            row, position = _DECODER.raw_decode(text, position)
+            row = _storable(row)
+        except (ValueError, TypeError, RecursionError) as error:
+            raise EartuneError(_describe(error), path, getattr(error, "lineno", line)) from None
+        yield number, row if type(row) is dict else _not_a_row(row)
+
+
+def _join(lines: Iterable[str], path: StrPath) -> str:
+    kept, size = [], 0
+    for line in lines:
+        kept.append(line)
+        size += len(line)
+        if size > MOST_CHARACTERS:
+            raise EartuneError("a JSON array may hold 512 MB at most. Write one row on each line instead.", path)
+    return "".join(kept)
+
+
+def _storable(value: Any) -> Any:
+    """Half of a surrogate pair parses, but could never be written or tokenized."""
+    orjson.dumps(value)
+    return value
+
+
+def _describe(error: Exception) -> str:
+    cause = (
+        f"{error.msg.removesuffix(' at')} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+    )
+    return f"this is not valid JSON ({cause})."
+
+
+def _not_a_row(value: Any) -> Row | EartuneError:
+    if isinstance(value, EartuneError):
+        return value
+    return EartuneError('a row must be a JSON object, such as {"audio_filepath": "a.wav", "text": "yes"}.')

@@ -1,0 +1,107 @@
+"""Finds what a training set shares with a held-out set: recordings, wording and speakers."""
+
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import regex
+
+from eartune.core.records import AudioRef, Example
+from eartune.data.shared_audio import Match, match_clips
+
+LeakKind = Literal["audio", "text", "speaker"]
+
+NGRAM_WORDS = 8
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,4}|[\p{L}\p{M}\p{N}]+"
+
+
+@dataclass(frozen=True, slots=True)
+class Leak:
+    """A held-out row and a training row that share something. Each index is the row's place in its list."""
+
+    kind: LeakKind
+    test_line: int
+    train_line: int
+    test_index: int
+    train_index: int
+    detail: str
+
+
+def find_leaks(train: Sequence[Example], test: Sequence[Example], ngram: int = NGRAM_WORDS) -> list[Leak]:
+    """Audio leaks name every row of either side that is in one. Text and speaker leaks name each test row once."""
+    return [
+        *find_audio_leaks(train, {"test": test})["test"],
+        *_text_leaks(train, test, ngram),
+        *_speaker_leaks(train, test),
+    ]
+
+
+def find_audio_leaks(train: Sequence[Example], held_out: Mapping[str, Sequence[Example]]) -> dict[str, list[Leak]]:
+    """The audio leaks into each named set. Train is decoded once, however many sets there are."""
+    matches: list[list[Match]] = [[] for _ in held_out]
+    for match in match_clips(train, list(held_out.values())):
+        matches[match.held_out_set].append(match)
+    return {name: _row_leaks(train, test, found) for (name, test), found in zip(held_out.items(), matches, strict=True)}
+
+
+def _leak(
+    kind: LeakKind, train: Sequence[Example], test: Sequence[Example], train_index: int, test_index: int, detail: str
+) -> Leak:
+    return Leak(kind, test[test_index].line, train[train_index].line, test_index, train_index, detail)
+
+
+def _row_leaks(train: Sequence[Example], test: Sequence[Example], matches: list[Match]) -> list[Leak]:
+    train_rows = _rows_of({match.train for match in matches}, train)
+    test_rows = _rows_of({match.held_out for match in matches}, test)
+    details: dict[tuple[int, int], str] = {}
+    named_train: set[AudioRef] = set()
+    named_test: set[AudioRef] = set()
+    for _, ours, theirs, detail in matches:
+        pairs = [] if ours in named_train else [(test_rows[theirs][0], index) for index in train_rows[ours]]
+        pairs += [] if theirs in named_test else [(index, train_rows[ours][0]) for index in test_rows[theirs]]
+        details.update(dict.fromkeys(pairs, detail))
+        named_train.add(ours)
+        named_test.add(theirs)
+    return [_leak("audio", train, test, ours, theirs, detail) for (theirs, ours), detail in sorted(details.items())]
+
+
+def _rows_of(clips: set[AudioRef], examples: Sequence[Example]) -> dict[AudioRef, list[int]]:
+    rows: dict[AudioRef, list[int]] = {clip: [] for clip in clips}
+    for index, example in enumerate(examples):
+        for clip in clips.intersection(example.audio):
+            rows[clip].append(index)
+    return rows
+
+
+def _first_rows_with(
+    wanted: set[Hashable], train: Sequence[Example], keys: Callable[[Example], Iterable[Hashable]]
+) -> dict[Hashable, int]:
+    """Only held-out keys are kept, so train can be any size."""
+    first: dict[Hashable, int] = {}
+    for index, example in enumerate(train):
+        for key in wanted.intersection(keys(example)):
+            first.setdefault(key, index)
+    return first
+
+
+def _text_leaks(train: Sequence[Example], test: Sequence[Example], ngram: int) -> Iterator[Leak]:
+    find_words = regex.compile(_WORD).findall
+
+    def phrases(example: Example) -> list[Hashable]:
+        """The whole text, then each run of words."""
+        words = find_words(unicodedata.normalize("NFKC", example.text or "").casefold())
+        return [" ".join(words), *zip(*(words[start:] for start in range(min(ngram, len(words) + 1))), strict=False)]
+
+    first = _first_rows_with({phrase for example in test for phrase in phrases(example)} - {""}, train, phrases)
+    for index, example in enumerate(test):
+        if shared := next((phrase for phrase in phrases(example) if phrase in first), None):
+            detail = "same text" if isinstance(shared, str) else f"{ngram} words in a row"
+            yield _leak("text", train, test, first[shared], index, detail)
+
+
+def _speaker_leaks(train: Sequence[Example], test: Sequence[Example]) -> Iterator[Leak]:
+    first = _first_rows_with({example.speaker for example in test} - {None}, train, lambda example: [example.speaker])
+    for index, example in enumerate(test):
+        if example.speaker in first:
+            yield _leak("speaker", train, test, first[example.speaker], index, f"speaker {example.speaker}")

@@ -1,0 +1,49 @@
+"""Describes a data set: its hours, durations, speakers and groups."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eartune.core.records import Example
+from eartune.data.select import field_names, field_values
+
+_MOST_GROUPS = 60
+_NOT_METADATA = frozenset(
+    {
+        "audio_filepath",
+        "id",
+        "text",
+        "pred_text",
+        "answers",
+        "context",
+        "system_prompt",
+        "offset",
+        "duration",
+        "_skipme",
+    }
+)
+
+
+def metadata_fields(examples: Sequence[Example]) -> list[str]:
+    return [name for name in field_names(examples) if name not in _NOT_METADATA]
+
+
+def group_sizes(examples: Sequence[Example], field: str) -> Counter[str] | None:
+    """Rows for each value of a field, unless its values are too many, or too seldom shared, to be groups."""
+    sizes = Counter(field_values(examples, field))
+    return sizes if len(sizes) <= min(_MOST_GROUPS, max(1, len(examples) // 2)) else None
+
+
+def profile(examples: Sequence[Example], seconds: Sequence[float]) -> dict[str, Any]:
+    spread = np.percentile(seconds or [0], [0, 50, 95, 100]).round(3).tolist()
+    groups = {field: group_sizes(examples, field) for field in sorted(metadata_fields(examples))}
+    return {
+        "rows": len(examples),
+        "seconds": round(sum(seconds), 3),
+        "hours": round(sum(seconds) / 3600, 4),
+        "durations": dict(zip(("min", "median", "p95", "max"), spread, strict=True)),
+        "speakers": len({example.speaker for example in examples} - {None}),
+        "groups": {field: dict(sizes.most_common()) for field, sizes in groups.items() if sizes},
+    }

@@ -1,0 +1,41 @@
+"""The rows of a JSON, CSV or TSV file, whatever it is called and whatever its columns mean."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain
+
+from eartune.core.errors import EartuneError
+from eartune.core.files import StrPath
+from eartune.data.formats.json_rows import read_json_document, read_json_lines
+from eartune.data.formats.lines import NumberedRows, Row, read_lines
+from eartune.data.formats.table import read_table
+
+_DOCUMENT_START = re.compile(r"\s*(\[\s*(\{|\]|$)|\{\s*$)")
+
+
+def read_rows(path: StrPath) -> Iterator[tuple[int, Row]]:
+    """Yield each row with its line number, and stop at the first bad one."""
+    for line, row in scan_rows(path):
+        if isinstance(row, EartuneError):
+            raise EartuneError(row.message, path, line)
+        yield line, row
+
+
+def scan_rows(path: StrPath, expected: Collection[str] = ()) -> NumberedRows:
+    """Like `read_rows`, with an error in place of each bad row. `expected` names help to find a table's header."""
+    rest, head, filled = read_lines(path), [], []
+    for line in rest:
+        head.append(line)
+        if line.strip():
+            filled.append(line)
+        if len(filled) == 3:
+            break
+    lines = chain(head, rest)
+    if not filled:
+        return iter(())
+    if _DOCUMENT_START.match(filled[0]):
+        return read_json_document(lines, path)
+    # The first line may be the damaged one, so the next two have a say.
+    if filled[0].lstrip().startswith("{") or any(line.lstrip().startswith('{"') for line in filled):
+        return read_json_lines(lines)
+    return read_table(list(lines), path, expected)
