@@ -1,0 +1,52 @@
+"""The few lines that a run ends with in the terminal."""
+
+from collections import Counter
+from typing import Any
+
+from eartune.results.report import wording
+from eartune.results.report.wording import SPLIT_TITLES, Comparison
+
+_SYNTHETIC = ", synthetic speech"
+
+
+def summarize(report: dict[str, Any]) -> str:
+    comparisons = wording.comparisons(report)
+    lines = [f"{wording.headline(report)}. {report['verdict']['summary']}", ""]
+    for comparison in comparisons:
+        lines += _comparison_lines(comparison, wording.baseline_name(report))
+    if not report["guard"]:
+        lines.append("Guard  not measured")
+    if rival := report["rival"]:
+        caveat = _SYNTHETIC if wording.is_synthetic(report, rival["split"]) else ""
+        metric = wording.metric_name(rival["score"]["metric"])
+        lines.append(f"Rival  {metric} {_score(rival['score'])} for {rival['model']} on {rival['split']}{caveat}")
+    statuses = Counter(check["status"] for check in report["checks"])
+    lines += ["", f"{statuses['passed']} of {wording.count(statuses.total(), 'check')} passed. {_time(report)}"]
+    lines += [
+        f"{check['status'].capitalize()}: {check['name']}. {check['detail']}"
+        for check in report["checks"]
+        if check["status"] != "passed"
+    ]
+    lines += [f"Warning on {each.split}: {warning}" for each in comparisons for warning in each.change["warnings"]]
+    return "\n".join(lines)
+
+
+def _comparison_lines(comparison: Comparison, baseline_name: str) -> list[str]:
+    change, metric = comparison.change, comparison.change["tuned"]["metric"]
+    return [
+        f"{SPLIT_TITLES[comparison.split]:<6} {wording.metric_name(metric)}: {baseline_name} "
+        f"{_score(change['baseline'])}, tuned {_score(change['tuned'])}{_SYNTHETIC if comparison.synthetic else ''}",
+        f"{'':<6} {change['verdict']}: {wording.figure(change['absolute'], metric, '+')} "
+        f"[{wording.span(change['interval'], metric, '+')}], relative {wording.relative_change(change['relative'])}, "
+        f"{wording.p_value(change['p_value'])}, {wording.count(change['tuned']['rows'], 'row')}",
+    ]
+
+
+def _score(score: dict[str, Any]) -> str:
+    return f"{wording.figure(score['value'], score['metric'])} [{wording.span(score['interval'], score['metric'])}]"
+
+
+def _time(report: dict[str, Any]) -> str:
+    timing = report["timing"]
+    cost = "" if timing["cost"] is None else f", at a cost of {timing['cost']:.2f}"
+    return f"The run took {wording.duration(timing['total_seconds'])} on {timing['device']}{cost}."
