@@ -111,3 +111,17 @@ def test_the_summary_gives_the_verdict_the_scores_and_every_caveat(make_run):
     assert "Guard  not measured" in lines
     assert any(line.endswith("some/rival on test, synthetic speech") for line in lines)
     assert "Warning: Leaks. Two rows share a speaker." in lines
+
+
+@pytest.mark.parametrize(
+    ("task", "texts", "figure"),
+    [
+        ("qa", [("the red door", "a door", "the red door")] * 8, "100.0"),
+        ("multilabel", [("cough, laugh", "cough", "cough, laugh"), ("laugh", "cough", "laugh")] * 4, "100.0"),
+        ("regression", [(str(grade), str(grade % 3), str(grade)) for grade in range(8)], "1.000"),
+    ],
+)
+def test_each_kind_of_metric_is_shown_on_its_own_scale(make_run, task, texts, figure):
+    run, report = make_run(texts, task)
+    assert f"<b>{figure}</b>tuned" in rebuilt(run)
+    assert f"tuned {figure} [" in summarize(report)

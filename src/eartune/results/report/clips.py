@@ -7,7 +7,7 @@ from pathlib import Path
 
 import soundfile
 
-from eartune.audio.decode import load_audio
+from eartune.audio.decode import count_samples, cut, load_audio
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, AudioRef
 
@@ -48,14 +48,14 @@ def _encode(audio: AudioRef) -> Clip:
     if not file.exists():
         return Clip(note=f"Audio missing: {file.name} has moved or been deleted.")
     try:
-        samples = load_audio(audio)
+        length = count_samples(audio)
+        kept = load_audio(cut(audio, 0, min(length, LONGEST_CLIP_SECONDS * SAMPLE_RATE)))
     except (EartuneError, OSError):
         return Clip(note=f"Audio unreadable: {file.name} has changed since the run.")
-    kept = samples[: LONGEST_CLIP_SECONDS * SAMPLE_RATE]
     # MP3 is the one compact format that every browser plays.
     mp3 = io.BytesIO()
     soundfile.write(mp3, kept, SAMPLE_RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=_COMPRESSION)
     return Clip(
         source=f"data:audio/mpeg;base64,{base64.b64encode(mp3.getvalue()).decode()}",
-        note=f"The first {LONGEST_CLIP_SECONDS} s only." if len(kept) < len(samples) else None,
+        note=f"The first {LONGEST_CLIP_SECONDS} s only." if len(kept) < length else None,
     )
