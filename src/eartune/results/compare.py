@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from eartune.results.matching import match_rows, row_name
+from eartune.results.matching import match_rows, row_name, share_references
 from eartune.results.sampling import ENOUGH_SPEAKERS, choose_resampler, speakers_of
 from eartune.results.score import Graded, grade, summarize
 from eartune.tasks.asr import Transcription
-from eartune.tasks.task import Row, RowError, Task
-from eartune.text.labels import phrase
+from eartune.tasks.task import Row, Task
 
 _SIGNIFICANCE = 0.05
 _ROWS_SHOWN = 10
@@ -21,25 +20,8 @@ _NOTABLE_FORMATTING = 0.2
 def compare_rows(task: Task, baseline_rows: Sequence[Row], tuned_rows: Sequence[Row]) -> dict[str, Any]:
     """Rows are matched by id, else by audio, else by position."""
     tuned = grade(task, tuned_rows)
-    matched = [baseline_rows[index] for index in match_rows(tuned_rows, baseline_rows)]
-    return compare_graded(grade(task, with_references_of(tuned, matched)), tuned)
-
-
-def with_references_of(tuned: Graded, rows: Sequence[Row]) -> list[Row]:
-    """Give matched rows the very references of `tuned`, and refuse rows whose own differ by more than style."""
-    task, field = tuned.task, tuned.task.target_field
-    shared = list(rows)
-    for index, (row, other) in enumerate(zip(rows, tuned.rows, strict=True)):
-        if row.get(field) != other[field]:
-            here, there = task.write(tuned.references[index]), task.write(task.reference(row))
-            if phrase(here) != phrase(there):
-                raise RowError(
-                    f"The reference is {here!r:.60} here and {there!r:.60} in the baseline. Scores against different "
-                    "references cannot be compared. Use the same rows, and the same normalization of them, for both.",
-                    index,
-                )
-            shared[index] = {**row, field: other[field]}
-    return shared
+    matched = [baseline_rows[index] for index in match_rows(tuned_rows, baseline_rows, "the baseline")]
+    return compare_graded(grade(task, share_references(task, tuned_rows, matched, "the tuned rows")), tuned)
 
 
 def compare_graded(baseline: Graded, tuned: Graded) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import regex
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import Example
+from eartune.data.check import has_scoring_marker
 from eartune.metrics.entities import entity_recall
 from eartune.metrics.errors import distance_rate, error_rate
 from eartune.tasks.cells import structured
@@ -111,6 +112,11 @@ def _warnings(normalize: Normalizer, references: list[str], length: int) -> list
     warnings = []
     if not length:
         warnings.append("Every reference is empty, so the error rate is 100 for each inserted word.")
+    if marked := sum(map(has_scoring_marker, references)):
+        warnings.append(
+            f"{marked} references hold a scoring marker, such as <unk>, and are scored as they stand. A model that "
+            "learns to write the marker gains without hearing better, so remove those rows."
+        )
     if normalize.strips_marks and any(regex.search(r"\p{M}", compose(text)) for text in references):
         warnings.append(
             f"The {normalize.name} normalizer deletes vowel signs and tone marks, which these references have, "

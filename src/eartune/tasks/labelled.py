@@ -59,7 +59,7 @@ class LabelledTask(Task):
 def unparsed_report(matcher: LabelMatcher, unparsed: Sequence[str], rows: int) -> tuple[dict[str, Any], list[str]]:
     """Details and warnings, so that a fault in matching is not taken for a fault in the model."""
     warnings = [
-        f"The labels {' and '.join(map(repr, group))} are scored as different classes. If they are one, spell it one way."
+        f"The labels {' and '.join(map(repr, group))} count as different classes. If they are one, spell it one way."
         for group in matcher.lookalikes()
     ]
     if unparsed:

@@ -21,7 +21,7 @@ def count_edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[in
     """Substitutions, deletions and insertions."""
     if reference == hypothesis:
         return 0, 0, 0
-    kinds = [kind for kind, _, _ in Levenshtein.editops(reference, hypothesis).as_list()]
+    kinds = [edit[0] for edit in Levenshtein.editops(reference, hypothesis).as_list()]
     return kinds.count("replace"), kinds.count("delete"), kinds.count("insert")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import groupby
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import Editops, Levenshtein
 
 from eartune.text.align import align_tokens
 from eartune.text.normalizers import get_normalizer
@@ -35,9 +35,12 @@ def _plain(text: str) -> tuple[str, ...]:
 
 def _tokens_that_differ(said: Sequence[str], heard: Sequence[str]) -> int:
     """Align letters with the spaces gone, and count the tokens that an edit touches."""
-    said_owner, heard_owner = ([index for index, token in enumerate(side) for _ in token] for side in (said, heard))
-    edits = Levenshtein.editops("".join(said), "".join(heard)).as_list()
-    return max(
-        len({said_owner[position] for kind, position, _ in edits if kind != "insert"}),
-        len({heard_owner[position] for kind, _, position in edits if kind != "delete"}),
-    )
+    edits = Levenshtein.editops("".join(said), "".join(heard))
+    return max(_touched(said, edits), _touched(heard, edits.inverse()))
+
+
+def _touched(tokens: Sequence[str], edits: Editops) -> int:
+    owners = [*(index for index, token in enumerate(tokens) for _ in token), -1]
+    # A letter put between two tokens is counted from the other side, where it has an owner.
+    places = ((edit.tag, edit.src_pos) for edit in edits)
+    return len({owners[at] for kind, at in places if kind != "insert" or owners[at - 1] == owners[at] >= 0})

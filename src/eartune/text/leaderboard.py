@@ -16,6 +16,7 @@ _RESPELLED = {"all right": "alright", "et cetera": "etc", "o k": "okay"}
 def leaderboard_rules() -> Callable[[str], str]:
     rules = EnglishTextNormalizer()
     numbers, spellings = rules.standardize_numbers, rules.standardize_spellings
+    spellings.mapping |= {"ok": "okay", "kay": "okay", "etcetera": "etc"}
     rules.ignore_patterns += rf"|\b(?:{_MORE_FILLERS})\b"
     # Whisper reads every 's as "is", possessives included.
     rules.replacers = dict(

@@ -34,7 +34,9 @@ class Normalizer:
     strips_marks: bool = False
 
     def __call__(self, text: str) -> str:
-        return " ".join(self.apply(text).split())
+        text = self.apply(text)
+        # The space is the only printable white space, so most texts need no costly splitting.
+        return text.strip() if text.isprintable() and "  " not in text else " ".join(text.split())
 
     @property
     def signature(self) -> str:

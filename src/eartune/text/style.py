@@ -57,7 +57,8 @@ def _case(text: str) -> str:
     # ß has no everyday capital, so it appears in text that is otherwise all capitals.
     letters = regex.sub(_TAG, "", text).replace("ß", "")
     if letters.isupper():
-        return "upper"
+        # A Latin acronym does not give a Chinese sentence a case.
+        return "upper" if 2 * sum(map(str.isupper, letters)) > sum(map(str.isalpha, letters)) else "caseless"
     return "lower" if letters.islower() else "caseless" if letters == letters.upper() else "cased"
 
 
@@ -73,18 +74,13 @@ def _describe(texts: Sequence[str]) -> dict[str, Any]:
         return sum(regex.search(pattern, text) is not None for text in among) / max(len(sample), 1)
 
     return {
-        # A few Latin acronyms do not give Chinese a case.
         "case": "caseless" if counts.total() <= len(sample) / 2 else prevailing[0] if prevailing else "mixed",
         "capitals": len(capitals) / max(len(sample), 1),
         # Two whole words in a row, so that "OK" and spelled letters do not count.
-        "shouted": share(r"\p{Lu}{2}\s+\p{Lu}{2}", [text for text in capitals if _mostly_capitals(text)]),
+        "shouted": share(r"\p{Lu}{2}\s+\p{Lu}{2}", capitals),
         "punctuation": share(r"[\p{Terminal_Punctuation}¿¡](?!\d)"),
         "digits": share(r"\d"),
     }
-
-
-def _mostly_capitals(text: str) -> bool:
-    return 2 * sum(map(str.isupper, text)) > sum(map(str.isalpha, text))
 
 
 def _differences(corpus: dict[str, Any], model: dict[str, Any], fold: bool) -> list[str]:

@@ -1,0 +1,100 @@
+"""Scores, comparisons and votes as plain text."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from eartune.results.report import wording
+
+_ROWS_SHOWN = 3
+_WIDEST_TEXT = 100
+_MOST_LABELS_IN_MATRIX = 12
+_UNIT_NOUNS = {"word": "word", "character": "character", "mixed": "mixed token"}
+
+
+def describe_score(score: dict[str, Any]) -> str:
+    metric = score["metric"]
+    lines = [f"{_named_figure(metric, score)}  {_basis(score)}"]
+    if "unit" in score:
+        errors = ", ".join(wording.count(score[f"{kind}s"], kind) for kind in ("substitution", "deletion", "insertion"))
+        lines.append(f"{errors} in {wording.count(score['reference_length'], _UNIT_NOUNS[score['unit']])}")
+    lines += [_named_figure(name, figure) for name, figure in score["metrics"].items() if name != metric]
+    if "unparsed_rate" in score:
+        lines.append(f"unparsed {score['unparsed_rate']:.1f}")
+    if "entities" in score:
+        lines += _table("entity", score["entities"], ("total", "found", "recall"))
+    if "classes" in score:
+        lines += _table("label", score["classes"], ("rows", "precision", "recall", "f1"))
+    if 0 < len(confusion := score.get("confusion", {})) <= _MOST_LABELS_IN_MATRIX:
+        given = dict.fromkeys([*confusion, *(label for counts in confusion.values() for label in counts)])
+        lines += _table("reference \\ output", confusion, list(given))
+    for field, groups in score.get("breakdowns", {}).items():
+        cells = {
+            each["group"]: {"rows": each["rows"], metric: wording.figure(each["value"], metric)} for each in groups
+        }
+        lines += _table(field, cells, ("rows", metric))
+    return _finish(lines, score["signature"], score["warnings"])
+
+
+def describe_change(change: dict[str, Any]) -> str:
+    tuned = change["tuned"]
+    metric = tuned["metric"]
+    relative = "" if change["relative"] is None else f", {change['relative']:+.1f}% relative"
+    lines = [
+        change["verdict"].capitalize(),
+        f"baseline  {_named_figure(metric, change['baseline'])}",
+        f"tuned     {_named_figure(metric, tuned)}",
+        f"change    {wording.figure(change['absolute'], metric, '+')} [{wording.span(change['interval'], metric, '+')}]"
+        f"{relative}, {wording.p_value(change['p_value'])}  {_basis(tuned)}",
+    ]
+    if change["formatting_share"] is not None:
+        lines.append(f"formatting makes up {change['formatting_share']:.0%} of the gain")
+    for kind in ("improved", "damaged"):
+        for row in change["rows"][kind][:_ROWS_SHOWN]:
+            figures = (
+                f"{wording.metric_name(change['row_metric'])} {row['baseline_value']:.1f} to {row['tuned_value']:.1f}"
+            )
+            lines += ["", f"{kind.capitalize()}: {row['id']} ({figures})"]
+            lines += [f"  {side:<10}{_shorten(row[side])}" for side in ("reference", "baseline", "tuned")]
+    return _finish(lines, tuned["signature"], change["warnings"])
+
+
+def describe_vote(vote: dict[str, Any]) -> str:
+    scored = [(system["file"], system["score"]) for system in vote["systems"]] + [("the vote", vote["score"])]
+    lines = [f"Wrote {wording.count(vote['rows'], 'row')} to {vote['out']}, at the cost of {len(scored) - 1} decodes."]
+    lines += [f"{_named_figure(score['metric'], score)}  {name}" for name, score in scored if score]
+    return _finish(lines, vote["score"] and vote["score"]["signature"], vote["warnings"])
+
+
+def _named_figure(metric: str, figure: dict[str, Any]) -> str:
+    value, span = wording.figure(figure["value"], metric), wording.span(figure["interval"], metric)
+    return f"{wording.metric_name(metric)} {value} [{span}]"
+
+
+def _basis(score: dict[str, Any]) -> str:
+    units = wording.count(score["resampled"]["count"], score["resampled"]["unit"])
+    return f"({wording.count(score['rows'], 'row')}; 95% interval over {units})"
+
+
+def _table(title: str, entries: dict[str, dict[str, Any]], columns: Sequence[str]) -> list[str]:
+    cells = [[title, *columns]]
+    for name, entry in entries.items():
+        values = (entry.get(column, 0) for column in columns)
+        cells.append(
+            [_shorten(name), *(f"{value:.1f}" if isinstance(value, float) else str(value) for value in values)]
+        )
+    first, *rest = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return ["", *("  ".join([name.ljust(first), *map(str.rjust, values, rest)]) for name, *values in cells)]
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _WIDEST_TEXT else f"{text[:_WIDEST_TEXT]}..."
+
+
+def _finish(lines: list[str], signature: str | None, warnings: list[str]) -> str:
+    lines = [*lines, "", *([signature] if signature else []), *(f"Warning: {warning}" for warning in warnings)]
+    return "\n".join(map(_printable, lines)).rstrip()
+
+
+def _printable(line: str) -> str:
+    """An escape sequence or a line break in a transcript must not act on the terminal."""
+    return line.translate({code: repr(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F, 0xA0))})

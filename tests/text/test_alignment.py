@@ -1,0 +1,46 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from eartune.core.errors import EartuneError
+from eartune.text.align import MAX_TABLE_WORDS, align_tokens, align_words, count_edits
+from eartune.text.formatting import count_misheard
+
+words = st.lists(st.sampled_from(["a", "b", "cat", "dog"]), max_size=12)
+
+
+@given(words, words)
+def test_alignment_holds_both_texts_and_the_counted_edits(said, heard):
+    steps = align_tokens(said, heard)
+    assert [word for _, word, _ in steps if word] == said
+    assert [word for _, _, word in steps if word] == heard
+    kinds = [kind for kind, _, _ in steps]
+    assert tuple(map(kinds.count, ("substitute", "delete", "insert"))) == count_edits(said, heard)
+
+
+def test_alignment_follows_the_normalizer_and_the_script():
+    assert align_words("Hi, Bo", "hi", "default") == [("equal", "hi", "hi"), ("delete", "bo", "")]
+    assert align_words("明天", "今天", "default") == [("substitute", "明", "今"), ("equal", "天", "天")]
+    assert align_words("white paper", "whitepaper", "leaderboard") == [("equal", "white paper", "whitepaper")]
+
+
+def test_a_text_too_long_for_the_table_is_refused():
+    with pytest.raises(EartuneError, match="at most 20,000"):
+        align_words("word " * (MAX_TABLE_WORDS + 1), "word", "leaderboard")
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "misheard"),
+    [
+        ("one five two one seven", "15217", 0),
+        ("one five two one seven", "15317", 1),
+        ("j o h n", "john", 0),
+        ("s m i t h", "smyth", 1),
+        ("march third nineteen fifty", "march 3rd 1950", 0),
+        ("the cat sat", "a cats hat", 3),
+        ("the cat sat down", "cat sat down now", 2),
+        ("मेरा दिल", "मेरी दाल", 2),
+    ],
+)
+def test_formatting_is_told_from_mishearing(said, heard, misheard):
+    assert count_misheard(said.split(), heard.split()) == misheard
