@@ -1,0 +1,59 @@
+"""Continuous batching: a row that finishes frees its slot for the next one."""
+
+import heapq
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from eartune.engines.jobs import Job
+from eartune.models.kv_cache import KVCache, Prefill, Step
+from eartune.models.pack import build_pack
+from eartune.models.speech_lm import SpeechLM
+
+
+class Batcher:
+    def __init__(self, model: SpeechLM, slots: int) -> None:
+        self._model, self._cache = model, KVCache(slots)
+        # The lowest free slot is used first, which keeps the live part of the cache short.
+        self._free = list(range(slots))
+        self.running: dict[int, Job] = {}
+
+    @property
+    def free_slots(self) -> int:
+        return len(self._free)
+
+    @torch.inference_mode()
+    def admit(self, jobs: Sequence[Job], clips: Sequence[Tensor]) -> list[Job]:
+        """Read the jobs' prompts as one pack. Returns those that are finished already."""
+        model = self._model
+        slots = [heapq.heappop(self._free) for _ in jobs]
+        self.running.update(zip(slots, jobs, strict=True))
+        pack = build_pack([job.row for job in jobs], model.shares_prefix, model.compute.device)
+        last = torch.tensor([place[-1] for place in pack.places], device=model.compute.device)
+        with model.compute.autocast():
+            hidden = model.read(pack, clips, Prefill(self._cache, pack, slots))
+            return self._record(slots, _choose(model, hidden[last], pack.positions[last]))
+
+    @torch.inference_mode()
+    def step(self) -> list[Job]:
+        """Add one token to every running job. Returns those that finished."""
+        model, slots, jobs = self._model, list(self.running), self.running.values()
+        ids, positions = [job.tokens[-1] for job in jobs], [len(job.row.prompt) + len(job.tokens) - 1 for job in jobs]
+        inputs = torch.tensor([ids, positions, slots], device=model.compute.device)
+        layout = Step(self._cache, inputs[2], inputs[1], max(slots) + 1, max(positions) + 1)
+        with model.compute.autocast():
+            return self._record(slots, _choose(model, model.advance(inputs[0], inputs[1], layout), inputs[1]))
+
+    def _record(self, slots: Sequence[int], tokens: Tensor) -> list[Job]:
+        finished = []
+        for slot, token in zip(slots, tokens.tolist(), strict=True):
+            self.running[slot].take(token, self._model.processor.stop_ids)
+            if self.running[slot].finish_reason:
+                finished.append(self.running.pop(slot))
+                heapq.heappush(self._free, slot)
+        return finished
+
+
+def _choose(model: SpeechLM, hidden: Tensor, positions: Tensor) -> Tensor:
+    return model.constrain(model.logits(hidden), positions).argmax(-1)

@@ -1,0 +1,103 @@
+"""The built-in engine: greedy decoding in this process."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import torch
+
+from eartune.core.parallel import prefetch
+from eartune.core.records import Prediction, Request
+from eartune.engines.batcher import Batcher
+from eartune.engines.jobs import SPARE_TOKENS, Job, Limits, make_jobs
+from eartune.models.hearing import Fetched, Hearing
+from eartune.models.speech_lm import SpeechLM
+from eartune.text.join import join_pieces
+
+# Requests are sorted by length within this many, which bounds memory and the wait for the first answer.
+_SORTED_TOGETHER = 4096
+_NATIVE_ROWS = 16
+
+Queue = Iterator[tuple[Job, list[Fetched]]]
+
+
+class BuiltinEngine:
+    def __init__(self, model: SpeechLM, limits: Limits, rows: int | None = None, hearing: Hearing | None = None) -> None:
+        self._model, self._limits, self._hearing = model, limits, hearing or Hearing(model)
+        on_cpu = model.compute.device.type == "cpu"
+        self._rows = rows or (_NATIVE_ROWS if model.unpackable else 64 if on_cpu else 256)
+        self._prefill_tokens = 1024 if on_cpu else 16384
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "engine": "builtin",
+            "search": "greedy",
+            "batching": "padded" if self._model.unpackable else "continuous",
+            "precision": self._model.compute.precision,
+            "length_cap": f"{SPARE_TOKENS} + {self._limits.tokens_per_second:g} tokens a second",
+            "split_seconds": self._limits.split_seconds,
+        }
+
+    def generate(self, requests: Sequence[Request]) -> Iterator[Prediction]:
+        processor = self._model.processor
+        for start in range(0, len(requests), _SORTED_TOGETHER):
+            chunk = requests[start : start + _SORTED_TOGETHER]
+            pieces = [make_jobs(request, processor, self._limits) for request in chunk]
+            owners = {job: index for index, jobs in enumerate(pieces) for job in jobs}
+            unfinished = [len(jobs) for jobs in pieces]
+            for job in self.run(list(owners)):
+                index = owners[job]
+                unfinished[index] -= 1
+                if not unfinished[index]:
+                    text = join_pieces([processor.text(piece.tokens) for piece in pieces[index]])
+                    capped = any(piece.finish_reason == "length" for piece in pieces[index])
+                    yield Prediction(chunk[index].id, text, "length" if capped else "stop")
+
+    def run(self, jobs: Sequence[Job]) -> Iterator[Job]:
+        """Yield each job as it finishes. The longest start first, so that none runs on alone at the end."""
+        self._model.eval()
+        ordered = sorted(jobs, key=lambda job: -sum(job.row.samples))
+        rows = min(self._rows, len(jobs), self._rows_that_fit(jobs))
+        queue = prefetch(lambda job: (job, [self._hearing.fetch(clip) for clip in job.audio]), ordered, ahead=rows)
+        return self._run_padded(queue, rows) if self._model.unpackable else self._run_continuous(queue, rows)
+
+    def _run_continuous(self, queue: Queue, rows: int) -> Iterator[Job]:
+        batcher, waiting = Batcher(self._model, rows), deque(islice(queue, 1))
+        while waiting or batcher.running:
+            # Prompts are read several at a time: one alone would cost as much as a whole step.
+            if not waiting or batcher.free_slots <= rows // 8:
+                yield from batcher.step()
+                continue
+            jobs, fetched, tokens = [], [], 0
+            while waiting and len(jobs) < batcher.free_slots and tokens < self._prefill_tokens:
+                job, clips = waiting.popleft()
+                waiting.extend(islice(queue, 1))
+                jobs.append(job)
+                fetched += clips
+                tokens += self._model.processor.cost(job.row) + self._model.extra_positions // 8
+            yield from batcher.admit(jobs, self._hear(fetched))
+
+    def _run_padded(self, queue: Queue, rows: int) -> Iterator[Job]:
+        while batch := list(islice(queue, rows)):
+            jobs = [job for job, _ in batch]
+            clips = self._hear([clip for _, fetched in batch for clip in fetched])
+            with torch.inference_mode(), self._model.compute.autocast():
+                answers = self._model.native_generate([job.row for job in jobs], clips, max(job.cap for job in jobs))
+            for job, tokens in zip(jobs, answers, strict=True):
+                for token in tokens:
+                    if not job.finish_reason:
+                        job.take(token, self._model.processor.stop_ids)
+            yield from jobs
+
+    @torch.no_grad()
+    def _hear(self, fetched: Sequence[Fetched]) -> list[torch.Tensor]:
+        return self._hearing.hear(fetched)
+
+    def _rows_that_fit(self, jobs: Sequence[Job]) -> int:
+        config, compute = self._model.llm.config.get_text_config(), self._model.compute
+        # As if no heads shared their keys, which errs on the safe side.
+        position_bytes = 2 * config.num_hidden_layers * config.hidden_size * compute.dtype.itemsize
+        positions = max(len(job.row.prompt) + job.cap for job in jobs) + self._model.extra_positions
+        return max(1, compute.free_bytes() // (2 * positions * position_bytes))

@@ -1,0 +1,118 @@
+"""What trains in each part of a model."""
+
+import re
+from collections.abc import Sequence
+
+from peft import LoraConfig, inject_adapter_in_model
+from torch import nn
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from eartune.core.errors import EartuneError, suggest
+from eartune.models.speech_lm import SpeechLM
+from eartune.recipe.schema import LoRA, Recipe
+
+# A little data unbalances routing, and has no labels for a side branch. Whisper's positions are fixed sinusoids.
+NEVER_TRAINED = re.compile(r"(^|\.)(router|gate|experts|diarization_model|embed_positions)(\.|$)")
+_OUTPUT_LAYER = re.compile(r"(^|\.)(lm_head|proj_out|embed_out)$")
+_TARGET_GROUPS = {"all": re.compile(""), "attention": re.compile("attn|attention|mixer")}
+
+
+def part_modes(recipe: Recipe) -> dict[str, str]:
+    return {
+        "encoder": recipe.encoder.train or "frozen",
+        "connector": "full" if recipe.connector.train else "frozen",
+        "llm": recipe.llm.train or "frozen",
+    }
+
+
+def adapt(model: SpeechLM, recipe: Recipe) -> None:
+    """Freeze everything, then open what the recipe names. Trainable weights are float32."""
+    model.requires_grad_(False)
+    parts, modes = model.parts(), part_modes(recipe)
+    if model.untrained and not recipe.connector.train:
+        raise EartuneError("a new connector is random, so it must train. Leave connector.train on.")
+    _add_lora([part for name, part in parts.items() if modes[name] == "lora"], recipe.lora)
+    for name, part in parts.items():
+        if modes[name] in ("full", "top"):
+            _open(part if modes[name] == "full" else _layers(part)[-recipe.llm.top_layers :])
+    if not trainable(model):
+        raise EartuneError("every part is frozen. Set encoder.train, connector.train or llm.train.")
+    for parameter in trainable(model).values():
+        # An update is often smaller than the gap between two bfloat16 values.
+        parameter.data = parameter.data.float()
+    if recipe.train.gradient_checkpointing:
+        _checkpoint_activations(model)
+    model.eval()
+
+
+def trainable(module: nn.Module) -> dict[str, nn.Parameter]:
+    return {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
+
+
+def describe_parts(model: SpeechLM, recipe: Recipe) -> dict[str, dict[str, str | int]]:
+    return {
+        name: {
+            "mode": part_modes(recipe)[name],
+            "parameters": sum(parameter.numel() for parameter in part.parameters()),
+            "trained": sum(parameter.numel() for parameter in trainable(part).values()),
+        }
+        for name, part in model.parts().items()
+    }
+
+
+def lora_candidates(part: nn.Module) -> list[str]:
+    return [
+        name
+        for name, module in part.named_modules()
+        if isinstance(module, nn.Linear | Conv1D) and not NEVER_TRAINED.search(name) and not _OUTPUT_LAYER.search(name)
+    ]
+
+
+def _add_lora(parts: Sequence[nn.Module], lora: LoRA) -> None:
+    targets = lora.targets or ("all",)
+    candidates = [lora_candidates(part) for part in parts]
+    every_name = [name for names in candidates for name in names]
+    for target in targets if parts else ():
+        if not any(_is_target(name, target) for name in every_name):
+            known = {name.rpartition(".")[2] for name in every_name} | _TARGET_GROUPS.keys()
+            raise EartuneError(f"lora.targets names {target!r}, which matches no layer. {suggest(target, known)}")
+    for part, names in zip(parts, candidates, strict=True):
+        chosen = [name for name in names if any(_is_target(name, target) for target in targets)]
+        if not chosen:
+            raise EartuneError(f"lora.targets matches nothing in {type(part).__name__}. Add a layer, or freeze it.")
+        config = LoraConfig(
+            r=lora.rank,
+            lora_alpha=lora.alpha or 2 * lora.rank,
+            lora_dropout=lora.dropout,
+            target_modules="|".join(map(re.escape, chosen)),
+            fan_in_fan_out=isinstance(part.get_submodule(chosen[0]), Conv1D),
+        )
+        inject_adapter_in_model(config, part)
+
+
+def _is_target(name: str, target: str) -> bool:
+    if target in _TARGET_GROUPS:
+        return bool(_TARGET_GROUPS[target].search(name))
+    return f".{name}".endswith(f".{target}")
+
+
+def _open(module: nn.Module) -> None:
+    for name, parameter in module.named_parameters():
+        if not parameter.is_floating_point():
+            raise EartuneError("4-bit weights cannot train. With llm.quantize, set llm.train to lora or frozen.")
+        parameter.requires_grad = not NEVER_TRAINED.search(name)
+
+
+def _layers(llm: nn.Module) -> nn.ModuleList:
+    """The outermost stack of layers: experts are lists too, but deeper."""
+    stacks = {name: module for name, module in llm.named_modules() if isinstance(module, nn.ModuleList)}
+    return stacks[min(stacks, key=lambda name: (name.count("."), -len(stacks[name])))]
+
+
+def _checkpoint_activations(model: SpeechLM) -> None:
+    for module in model.modules():
+        if isinstance(module, PreTrainedModel) and module.supports_gradient_checkpointing:
+            module.gradient_checkpointing_enable({"use_reentrant": False})
+            # That call makes the embeddings ask for gradients, which only the reentrant kind needs.
+            module.disable_input_require_grads()

@@ -1,0 +1,125 @@
+"""Any Whisper encoder joined to any causal LM by a connector."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import AutoModelForCausalLM, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
+from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+from eartune.core.errors import EartuneError
+from eartune.core.files import write_json
+from eartune.models.attention import accept_layouts
+from eartune.models.chat import ChatProcessor
+from eartune.models.connectors import CONNECTORS
+from eartune.models.device import Compute
+from eartune.models.export import export_pretrained, merged_state
+from eartune.models.families.registry import COMPOSED_TYPE
+from eartune.models.source import Card, read_config
+from eartune.models.speech_lm import SpeechLM
+from eartune.models.strict import load_companion, load_pretrained, load_tensors
+from eartune.models.whisper_encoder import SAMPLES_PER_FRAME, WindowedEncoder, count_frames
+from eartune.recipe.schema import ConnectorKind, Recipe, Window
+
+
+@dataclass(frozen=True)
+class Architecture:
+    window: Window
+    connector: ConnectorKind
+    frames_per_token: int
+
+    @classmethod
+    def chosen_by(cls, recipe: Recipe) -> "Architecture":
+        connector = recipe.connector
+        return cls(recipe.encoder.window or "memory", connector.kind or "stack", connector.frames_per_token or 8)
+
+
+class Composed(SpeechLM):
+    family = "composed"
+    defaults: ClassVar[dict[str, Any]] = {"encoder.train": "frozen", "lora.targets": "attention"}
+
+    def __init__(self, encoder: Path, llm: Path, architecture: Architecture, compute: Compute, card: Card, recipe: Recipe) -> None:
+        whisper = _load_encoder(encoder, compute.dtype)
+        causal_lm = load_pretrained(AutoModelForCausalLM, llm, compute.dtype)
+        accept_layouts(causal_lm)
+        processor = ChatProcessor(load_companion(AutoTokenizer, llm), causal_lm, self._count_tokens)
+        super().__init__(processor, compute, card, [encoder, llm])
+        self.architecture, self._llm_folder = architecture, llm
+        self.encoder = WindowedEncoder(whisper, load_companion(WhisperFeatureExtractor, encoder), architecture.window)
+        widths = whisper.config.d_model, causal_lm.get_input_embeddings().embedding_dim
+        self.connector = CONNECTORS[architecture.connector](*widths, architecture.frames_per_token)
+        self.causal_lm = causal_lm
+        self.untrained = True
+
+    def parts(self) -> dict[str, nn.Module]:
+        return {"encoder": self.encoder, "connector": self.connector, "llm": self.causal_lm}
+
+    @property
+    def llm(self) -> Any:
+        return self.causal_lm
+
+    def architecture_settings(self) -> dict[str, Any]:
+        return {
+            "encoder.window": self.architecture.window,
+            "connector.kind": self.architecture.connector,
+            "connector.frames_per_token": self.architecture.frames_per_token,
+        }
+
+    def calibrate(self, waves: Sequence[Tensor], step: int) -> None:
+        # Once only: the connector learns on these features, and the model is always run with them.
+        if step == 0 and self.untrained:
+            self.encoder.remember(waves)
+
+    def encode(self, waves: Sequence[Tensor]) -> list[Tensor]:
+        # A clip longer than the window is heard whole, one window after another.
+        windows = [wave.split(self.encoder.window_frames * SAMPLES_PER_FRAME) for wave in waves]
+        encoded = iter(self.encoder([piece for pieces in windows for piece in pieces]))
+        clips = []
+        for wave, pieces in zip(waves, windows, strict=True):
+            wanted = self._count_tokens(len(wave)) * self.architecture.frames_per_token
+            frames = torch.cat([next(encoded) for _ in pieces])[:wanted]
+            clips.append(F.pad(frames, (0, 0, 0, wanted - len(frames))))
+        return clips
+
+    def connect(self, clips: Sequence[Tensor]) -> Tensor:
+        return self.connector(clips)
+
+    def export(self, folder: Path) -> None:
+        export_pretrained(self.causal_lm, self._llm_folder, folder / "llm", self.compute)
+        self.encoder.feature_extractor.save_pretrained(folder / "encoder")
+        config = self.encoder.whisper.config.to_dict() | {"architectures": [WhisperEncoder.__name__]}
+        write_json(folder / "encoder/config.json", {key: config[key] for key in config if not key.startswith("_")})
+        save_file(merged_state(self.encoder.whisper), folder / "encoder/model.safetensors", {"format": "pt"})
+        save_file(merged_state(self.connector), folder / "connector.safetensors")
+        if self.encoder.memory is not None:
+            save_file(merged_state(self.encoder.memory), folder / "memory.safetensors")
+        write_json(folder / "config.json", {"model_type": COMPOSED_TYPE, **asdict(self.architecture)})
+
+    def _count_tokens(self, samples: int) -> int:
+        return -(-count_frames(samples) // self.architecture.frames_per_token)
+
+
+def load(folder: Path, compute: Compute, recipe: Recipe) -> Composed:
+    config = read_config(folder / "config.json")
+    architecture = Architecture(config["window"], config["connector"], config["frames_per_token"])
+    model = Composed(folder / "encoder", folder / "llm", architecture, compute, Card.load(folder), recipe)
+    load_tensors(model.connector, folder / "connector.safetensors")
+    if model.encoder.memory is not None:
+        load_tensors(model.encoder.memory, folder / "memory.safetensors")
+    model.untrained, model.sources = False, (folder,)
+    return model
+
+
+def _load_encoder(folder: Path, dtype: torch.dtype) -> Any:
+    config = read_config(folder / "config.json")
+    if config.get("model_type") != "whisper":
+        cause = f"the encoder must be a Whisper model, such as openai/whisper-base; this is {config.get('model_type')}."
+        raise EartuneError(cause, folder)
+    if config.get("architectures") == [WhisperEncoder.__name__]:
+        return load_pretrained(WhisperEncoder, folder, dtype)
+    return load_pretrained(WhisperForConditionalGeneration, folder, dtype).model.encoder

@@ -1,0 +1,82 @@
+"""Keys and values of the rows being decoded, one slot for each, and the two layouts that use them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from eartune.models.attention import visibility
+from eartune.models.pack import Pack
+
+
+class KVCache:
+    """Storage appears when a layer first writes, so any layer may have any number and width of heads."""
+
+    def __init__(self, slots: int) -> None:
+        self.slots = slots
+        self._stored: dict[nn.Module, Tensor] = {}
+
+    def stored(self, layer: nn.Module) -> Tensor:
+        """[2 (keys, values), slots, heads, positions, width]"""
+        return self._stored[layer]
+
+    def write(self, layer: nn.Module, slots: Tensor, positions: Tensor, key: Tensor, value: Tensor, room: int) -> None:
+        """Store one key and value for each slot and position. `room` is more than any of the positions."""
+        old = self._stored.get(layer)
+        if old is None or old.shape[3] < room:
+            # Zeros, since a masked position still poisons the sum if it holds a NaN.
+            self._stored[layer] = key.new_zeros(2, self.slots, key.shape[1], room, key.shape[2])
+            if old is not None:
+                self._stored[layer][..., : old.shape[3], :] = old
+        keys, values = self._stored[layer]
+        keys[slots, :, positions], values[slots, :, positions] = key, value
+
+
+def _room_for(positions: int) -> int:
+    return (positions + positions // 8 + 63) // 32 * 32
+
+
+class Prefill:
+    """Attention within a pack of prompts, which also puts each row's keys and values in its slot."""
+
+    def __init__(self, cache: KVCache, pack: Pack, slots: Sequence[int]) -> None:
+        self.cache, self.slots, self._pack = cache, slots, pack
+        lengths = [len(place) for place in pack.places]
+        self._room = _room_for(max(lengths))
+        self._tokens = torch.as_tensor(np.concatenate(pack.places), device=pack.ids.device)
+        self._token_slots = torch.as_tensor(np.repeat(slots, lengths), device=pack.ids.device)
+        self._positions = pack.positions[self._tokens]
+
+    def attend(
+        self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
+    ) -> Tensor:
+        self.cache.write(layer, self._token_slots, self._positions, key[self._tokens], value[self._tokens], self._room)
+        return self._pack.layout.attend(layer, query, key, value, scale, window)
+
+
+class Step:
+    """Attention for one new token in each of some slots. `rows` and `span` are above every slot and position."""
+
+    def __init__(self, cache: KVCache, slots: Tensor, positions: Tensor, rows: int, span: int) -> None:
+        self.cache, self._slots, self._positions, self._rows, self._span = cache, slots, positions, rows, span
+        self._reach = positions.new_zeros(rows).index_copy_(0, slots, positions)[:, None]
+        self._masks: dict[int | None, Tensor] = {}
+
+    def attend(
+        self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
+    ) -> Tensor:
+        fits = self.cache.stored(layer).shape[3] >= self._span
+        self.cache.write(layer, self._slots, self._positions, key, value, 0 if fits else _room_for(self._span))
+        if window not in self._masks:
+            self._masks[window] = visibility(self._reach, self._span, window, query)
+        return self.attend_stored(layer, query, scale, self._masks[window])
+
+    def attend_stored(self, layer: nn.Module, query: Tensor, scale: float | None, mask: Tensor | None) -> Tensor:
+        keys, values = self.cache.stored(layer)[:, : self._rows, :, : None if mask is None else mask.shape[-1]]
+        # The queries go to their slots: gathering the keys instead would copy the whole cache at every step.
+        spread = query.new_zeros(self._rows, *query.shape[1:]).index_copy_(0, self._slots, query)
+        # Query heads that share keys pose as several queries of one head, so each key is read once.
+        grouped = spread.unflatten(1, (keys.shape[1], -1))
+        return F.scaled_dot_product_attention(grouped, keys, values, mask, scale=scale).flatten(1, 2)[self._slots]

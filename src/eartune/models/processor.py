@@ -1,0 +1,86 @@
+"""Text and clip lengths to token ids and back. Training and decoding share it, so their prompts cannot differ."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from eartune.core.records import SAMPLE_RATE, Request
+
+# Stands in a prompt for one audio embedding. It is no token's id, so no text can ever produce it.
+AUDIO = -1
+
+# Unicode reserves these code points for a program's internal use.
+_BREAK, CLIP = "\ufdd0", "\ufdd1"
+
+
+@dataclass(frozen=True)
+class TokenRow:
+    """`target` ends in one terminator, and is empty when decoding. `samples` has the length of each clip."""
+
+    prompt: list[int]
+    samples: tuple[int, ...]
+    target: list[int] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> list[int]:
+        return self.prompt + self.target[:-1]
+
+
+class Processor(ABC):
+    terminator: int
+    stop_ids: frozenset[int]
+    # The most tokens in a row, prompt and answer together.
+    max_positions: int
+    # Longer audio is cut at pauses for transcription.
+    window_seconds: float = 30.0
+    # Whether a longer clip, or several clips in a row, can be heard whole.
+    hears_long_clips: bool = True
+    hears_several_clips: bool = True
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        added = tokenizer.added_tokens_decoder.values()
+        control = [token.content for token in added if token.special or re.fullmatch(r"[<\[].+[>\]]", token.content)]
+        self._control = re.compile("|".join(map(re.escape, sorted(control, key=len, reverse=True))) or "(?!)")
+
+    @abstractmethod
+    def audio_tokens(self, samples: int) -> int:
+        """How many embeddings a clip of this many samples becomes."""
+
+    @abstractmethod
+    def prompt_ids(self, request: Request, samples: Sequence[int]) -> list[int]:
+        """Everything before the answer, with `AUDIO` for each audio embedding."""
+
+    def target_ids(self, request: Request, text: str) -> list[int]:
+        return [*self.tokenize(self.as_text(text)), self.terminator]
+
+    def text(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
+
+    def row(self, request: Request, samples: Sequence[int], target: str | None = None) -> TokenRow:
+        answer = [] if target is None else self.target_ids(request, target)
+        return TokenRow(self.prompt_ids(request, samples), tuple(samples), answer)
+
+    def cost(self, row: TokenRow) -> int:
+        """What the row takes from a token budget: its audio and its text."""
+        return len(row.inputs)
+
+    def why_unfit(self, row: TokenRow) -> str | None:
+        """Why the model cannot take the whole row, and the fix. Nothing is ever cut to fit."""
+        if len(row.samples) > 1 and not self.hears_several_clips:
+            return "this model hears one clip at a time. Give each clip its own row."
+        if (seconds := max(row.samples) / SAMPLE_RATE) > self.window_seconds and not self.hears_long_clips:
+            return f"{seconds:.1f} s is more than the {self.window_seconds:g} s that this model hears. Split the row."
+        if len(row.inputs) >= self.max_positions:
+            return f"{len(row.inputs)} tokens do not fit the model's {self.max_positions} positions. Split the row."
+        return None
+
+    def as_text(self, text: str) -> str:
+        """Put a break inside each control token that a user's text spells, so that `tokenize` keeps it as text."""
+        text = text.replace(_BREAK, "").replace(CLIP, "")
+        return self._control.sub(lambda found: f"{found[0][0]}{_BREAK}{found[0][1:]}", text)
+
+    def tokenize(self, text: str) -> list[int]:
+        return [token for piece in text.split(_BREAK) for token in self.tokenizer.encode(piece, add_special_tokens=False)]

@@ -1,0 +1,90 @@
+"""Proof, on the loaded weights, that the fast way through a model computes what its own forward does."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from eartune.core.records import SAMPLE_RATE, Request
+from eartune.models.kv_cache import KVCache, Prefill, Step
+from eartune.models.pack import build_pack
+from eartune.models.processor import TokenRow
+from eartune.models.speech_lm import SpeechLM
+
+# Relative error of the logits: against the native forward, and for one row when only another row changes.
+_TOLERANCES = {torch.float32: (1e-3, 1e-4), torch.bfloat16: (8e-2, 2e-2)}
+
+
+@torch.no_grad()
+def why_unpackable(model: SpeechLM) -> str | None:
+    """None if packing and the built-in engine are exact for this model."""
+    config = model.llm.config.get_text_config()
+    # These differ from plain attention only on rows longer than a quick check can try.
+    kinds = set(getattr(config, "layer_types", None) or ())
+    if other := kinds - {"full_attention", "sliding_attention"}:
+        return f"it has {', '.join(sorted(other))} layers, which would let packed examples see each other"
+    slides = "sliding_attention" in kinds if kinds else bool(getattr(config, "sliding_window", None))
+    with model.compute.autocast():
+        rows, clips = _sample(model)
+        native = model.native_logits(rows, clips).float()
+        expected = [logits[len(row.prompt) - 1 : len(row.inputs)] for row, logits in zip(rows, native, strict=True)]
+        try:
+            return _compare(model, rows, clips, expected, slides)
+        except (RuntimeError, TypeError, ValueError, IndexError, KeyError, AttributeError) as error:
+            return f"its forward does not take packed input ({type(error).__name__}: {str(error).splitlines()[0]})"
+
+
+def _sample(model: SpeechLM) -> tuple[list[TokenRow], list[Tensor]]:
+    noise = torch.Generator().manual_seed(0)
+    waves = [0.1 * torch.randn(int(seconds * SAMPLE_RATE), generator=noise) for seconds in (0.5, 0.9)]
+    request = Request("check", (), "Transcribe the audio.", language="en")
+    texts = ("one two three four", "five six seven")
+    rows = [model.processor.row(request, [len(wave)], text) for wave, text in zip(waves, texts, strict=True)]
+    return rows, model.encode([wave.to(model.compute.device) for wave in waves])
+
+
+def _compare(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor], native: list[Tensor], slides: bool) -> str | None:
+    against_native, against_itself = _TOLERANCES[model.compute.dtype]
+    packed, windows = _packed_logits(model, rows, clips)
+    other_first = replace(rows[0], target=rows[0].target[-2::-1] + rows[0].target[-1:])
+    disturbed, _ = _packed_logits(model, [other_first, rows[1]], [-clips[0], clips[1]])
+    if (error := _error(disturbed[1], packed[1])) > against_itself:
+        return f"packed examples see each other (changing one moved another's logits by {error:.1e})"
+    if (error := max(map(_error, packed, native))) > against_native:
+        return f"packed logits differ from its own forward's by {error:.1e}"
+    if slides and not any(windows):
+        return "it keeps its sliding window in a mask that packing does not build"
+    if (error := _error(_stepped_logits(model, rows, clips), torch.stack([row[1] for row in native]))) > against_native:
+        return f"logits from the key-value cache differ from its own forward's by {error:.1e}"
+    return None
+
+
+def _packed_logits(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor]) -> tuple[list[Tensor], set[int | None]]:
+    pack = build_pack(rows, model.shares_prefix, model.compute.device)
+    windows = set()
+
+    class Watched:
+        def attend(self, *arguments: Any) -> Tensor:
+            windows.add(arguments[-1])
+            return pack.layout.attend(*arguments)
+
+    hidden = model.read(pack, clips, Watched())
+    answers = [place[len(row.prompt) - 1 :] for row, place in zip(rows, pack.places, strict=True)]
+    return [model.logits(hidden[places]) for places in answers], windows
+
+
+def _stepped_logits(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor]) -> Tensor:
+    device, cache = model.compute.device, KVCache(len(rows))
+    pack = build_pack([replace(row, target=[]) for row in rows], model.shares_prefix, device)
+    model.read(pack, clips, Prefill(cache, pack, range(len(rows))))
+    ids = torch.tensor([row.target[0] for row in rows], device=device)
+    positions = torch.tensor([len(row.prompt) for row in rows], device=device)
+    step = Step(cache, torch.arange(len(rows), device=device), positions, len(rows), int(positions.max()) + 1)
+    return model.logits(model.advance(ids, positions, step))
+
+
+def _error(found: Tensor, expected: Tensor) -> float:
+    # A softmax ignores the mean, which can dwarf the differences that matter.
+    found, expected = found - found.mean(-1, keepdim=True), expected - expected.mean(-1, keepdim=True)
+    return float(((found - expected).norm() / expected.norm()).nan_to_num(torch.inf))

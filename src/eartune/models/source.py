@@ -1,0 +1,104 @@
+"""Where a checkpoint is, and what eartune stored beside it. Needs no torch."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from eartune.core.errors import EartuneError
+from eartune.core.files import StrPath, read_json, write_json
+from eartune.core.fingerprint import file_fingerprint, fingerprint
+
+CARD_FILE = "eartune.json"
+INDEX_FILE = "model.safetensors.index.json"
+FORMAT_VERSION = 1
+
+# The format's own limit.
+_MAX_HEADER_BYTES = 100_000_000
+
+# Neither pickles nor code are ever fetched.
+_FETCHED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model", "*.tiktoken"]
+
+
+@dataclass(frozen=True)
+class Card:
+    """How a model was trained, so that it is used the same way."""
+
+    task: str | None = None
+    target_field: str | None = None
+    prompt: str | None = None
+    language: str | None = None
+    longest_seconds: float | None = None
+    tokens_per_second: float | None = None
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / CARD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Card":
+        if not (folder / CARD_FILE).is_file():
+            return cls()
+        stored = read_config(folder / CARD_FILE)
+        if stored.pop("format_version", None) != FORMAT_VERSION:
+            raise EartuneError("a newer eartune wrote this model. Upgrade eartune to use it.", folder / CARD_FILE)
+        return cls(**stored)
+
+
+def locate(name: StrPath) -> Path:
+    """The folder of a model given as a folder, a run, or a Hub name."""
+    path = Path(name).expanduser()
+    if (path / "run.json").is_file():
+        if not (path / "model").is_dir():
+            raise EartuneError("this run has no model: it is unfinished, or no checkpoint beat the base.", path)
+        path = path / "model"
+    if path.is_dir():
+        return path.resolve()
+
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(str(name), allow_patterns=_FETCHED, ignore_patterns=["onnx/*", "original/*"]))
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise EartuneError(
+            f"{name} is not a folder here, and the Hugging Face Hub did not supply it ({cause}). Check the name, and "
+            "log in if the model is gated."
+        ) from None
+
+
+def read_config(file: Path) -> dict[str, Any]:
+    try:
+        return read_json(file)
+    except (OSError, ValueError) as error:
+        raise EartuneError(f"cannot read the model's settings ({error}). Give a whole model folder.", file) from None
+
+
+def model_files(folder: Path) -> list[Path]:
+    """The files that define a model. Notes, code and pickles beside them are left out."""
+    return sorted({file for pattern in _FETCHED for file in folder.rglob(pattern) if file.is_file()})
+
+
+def model_fingerprint(*folders: Path) -> str:
+    return fingerprint(
+        [(file.relative_to(top).as_posix(), file_fingerprint(file)) for top in folders for file in model_files(top)]
+    )
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The safetensors files that loading reads."""
+    if (folder / "model.safetensors").is_file():
+        return [folder / "model.safetensors"]
+    if (folder / INDEX_FILE).is_file():
+        return [folder / name for name in sorted(set(read_config(folder / INDEX_FILE)["weight_map"].values()))]
+    raise EartuneError("there is no model.safetensors. Pickled weights can run code, so convert them first.", folder)
+
+
+def read_header(file: Path) -> dict[str, dict[str, Any]]:
+    """Each tensor's dtype, shape and data_offsets, without reading any tensor."""
+    try:
+        with file.open("rb") as opened:
+            header = orjson.loads(opened.read(min(int.from_bytes(opened.read(8), "little"), _MAX_HEADER_BYTES)))
+    except (OSError, ValueError):
+        raise EartuneError("this is not a whole safetensors file. Download or copy it again.", file) from None
+    return {name: entry for name, entry in header.items() if name != "__metadata__"}

@@ -1,0 +1,153 @@
+"""What every model family provides. Freezing, training, decoding and export are written once against it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from eartune.models.attention import Layout, no_mask
+from eartune.models.device import Compute
+from eartune.models.pack import Pack
+from eartune.models.processor import AUDIO, Processor, TokenRow
+from eartune.models.source import Card
+
+
+class SpeechLM(nn.Module, ABC):
+    """An encoder, a connector and an LLM. The defaults suit an LLM that reads audio as input embeddings.
+
+    There are two ways through it. The fast one (`read`, `advance`, `logits`) runs many examples as one flat sequence.
+    The native one (`native_logits`, `native_generate`) is the model's own padded code: the reference that the fast
+    way is checked against when the model loads, and what is used when that check fails.
+    """
+
+    family: ClassVar[str]
+    # Whether rows may share the states of a common prompt opening.
+    shares_prefix = True
+    # Settings that suit the family, by their dotted names, for those that the user leaves open.
+    defaults: ClassVar[dict[str, Any]] = {}
+    # Positions that decoding keeps for each row beside its tokens.
+    extra_positions = 0
+
+    def __init__(self, processor: Processor, compute: Compute, card: Card, sources: Sequence[Path]) -> None:
+        super().__init__()
+        self.processor, self.compute, self.card, self.sources = processor, compute, card, tuple(sources)
+        # Why the fast way cannot be used. Only the self-check clears it.
+        self.unpackable: str | None = "it has not been checked"
+        # A connector that has never been trained: the model is deaf until it is.
+        self.untrained = False
+
+    @abstractmethod
+    def parts(self) -> dict[str, nn.Module]:
+        """The modules named "encoder", "connector" (if there is one) and "llm"."""
+
+    @property
+    @abstractmethod
+    def llm(self) -> Any:
+        """The Transformers model that has the `forward` and `generate` of the whole LLM."""
+
+    @abstractmethod
+    def encode(self, waves: Sequence[Tensor]) -> list[Tensor]:
+        """The encoder's output for each 16 kHz wave. It does not depend on the other waves, and may be cached."""
+
+    @abstractmethod
+    def connect(self, clips: Sequence[Tensor]) -> Tensor:
+        """The clips' LLM embeddings, end to end."""
+
+    @abstractmethod
+    def export(self, folder: Path) -> None:
+        """Write the merged model as a self-contained folder in its family's layout."""
+
+    def encode_for_training(self, waves: Sequence[Tensor]) -> list[Tensor]:
+        return self.encode(waves)
+
+    def architecture_settings(self) -> dict[str, Any]:
+        """Which of the recipe's window and connector settings this model has, and their values."""
+        return {}
+
+    def calibrate(self, waves: Sequence[Tensor], step: int) -> None:
+        """Called with the same few training clips before the baseline (step 0) and after each step."""
+
+    def calibration(self) -> dict[str, Tensor]:
+        """The tensors that `calibrate` changes during training, which checkpoints must hold."""
+        return {}
+
+    @property
+    def decoder(self) -> Any:
+        """The LLM without its output layer."""
+        return self.llm.base_model
+
+    def embed(self, ids: Tensor, audio_at: Tensor, clips: Sequence[Tensor]) -> Tensor:
+        embeddings = self.decoder.get_input_embeddings()(ids.clamp(min=0))
+        audio = self.connect(clips).to(embeddings.dtype)
+        if len(audio) != len(audio_at):
+            raise RuntimeError(f"the prompts hold {len(audio_at)} audio positions for {len(audio)} embeddings")
+        return embeddings.index_copy(0, audio_at, audio)
+
+    def read(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
+        """The last hidden state of every token in a pack, [tokens, width]."""
+        return self.run_decoder(self.embed(pack.ids, pack.audio_at, clips), pack.positions, layout)
+
+    def advance(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+        """The last hidden state of one new token in each row."""
+        return self.run_decoder(self.decoder.get_input_embeddings()(ids), positions, layout)
+
+    def run_decoder(self, embeddings: Tensor, positions: Tensor, layout: Layout, **extra: Any) -> Tensor:
+        return self.decoder(
+            inputs_embeds=embeddings[None],
+            position_ids=positions[None],
+            attention_mask=no_mask(embeddings.device),
+            use_cache=False,
+            layout=layout,
+            **extra,
+        )[0].squeeze(0)
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        logits = self.llm.get_output_embeddings()(hidden).float()
+        config = self.llm.config.get_text_config()
+        scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
+        if scale != 1:
+            logits = logits * scale
+        if cap := getattr(config, "final_logit_softcapping", None):
+            logits = torch.tanh(logits / cap) * cap
+        return logits
+
+    def constrain(self, logits: Tensor, positions: Tensor) -> Tensor:
+        """Rule out the tokens that the model's own decoding rules out after each position."""
+        return logits
+
+    def native_logits(self, rows: Sequence[TokenRow], clips: Sequence[Tensor]) -> Tensor:
+        """[rows, longest, vocabulary], with each row's tokens first and padding after."""
+        embeddings, mask = self.padded_embeddings(rows, clips, "right")
+        return self.llm(inputs_embeds=embeddings, attention_mask=mask, use_cache=False).logits
+
+    def native_generate(self, rows: Sequence[TokenRow], clips: Sequence[Tensor], limit: int) -> list[list[int]]:
+        """Up to `limit` greedy tokens for each row. Whatever follows a stop token is padding."""
+        embeddings, mask = self.padded_embeddings(rows, clips, "left")
+        return self.llm.generate(inputs_embeds=embeddings, attention_mask=mask, **self.greedy(limit)).tolist()
+
+    def greedy(self, limit: int) -> dict[str, Any]:
+        """Options for `generate` that switch off whatever sampling the checkpoint asks for."""
+        return {
+            "max_new_tokens": limit,
+            "do_sample": False,
+            "num_beams": 1,
+            "repetition_penalty": 1.0,
+            "no_repeat_ngram_size": 0,
+            "use_cache": True,
+            "eos_token_id": sorted(self.processor.stop_ids),
+            "pad_token_id": self.processor.terminator,
+        }
+
+    def padded_ids(self, rows: Sequence[TokenRow], side: str) -> tuple[Tensor, Tensor]:
+        inputs = [torch.tensor(row.inputs, device=self.compute.device) for row in rows]
+        pad = nn.utils.rnn.pad_sequence
+        ids = pad(inputs, batch_first=True, padding_value=self.processor.terminator, padding_side=side)
+        return ids, pad([torch.ones_like(row) for row in inputs], batch_first=True, padding_side=side)
+
+    def padded_embeddings(self, rows: Sequence[TokenRow], clips: Sequence[Tensor], side: str) -> tuple[Tensor, Tensor]:
+        ids, mask = self.padded_ids(rows, side)
+        audio_at = (ids.flatten() == AUDIO).nonzero()[:, 0]
+        return self.embed(ids.flatten(), audio_at, clips).unflatten(0, ids.shape), mask

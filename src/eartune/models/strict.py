@@ -1,0 +1,81 @@
+"""Finding a checkpoint and loading all of it, or nothing."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from eartune.core.errors import EartuneError
+
+_NAMES_SHOWN = 5
+
+
+def load_pretrained(model_class: Any, folder: Path, dtype: torch.dtype, **options: Any) -> Any:
+    """`from_pretrained`, except that Transformers' warnings about weights are errors."""
+    with explained(folder):
+        model, found = model_class.from_pretrained(
+            folder,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **options,
+        )
+    misshapen = [name for name, *_ in found["mismatched_keys"]]
+    refuse_mismatch(folder, found["missing_keys"], found["unexpected_keys"], misshapen)
+    return model
+
+
+def load_companion(loader: Any, folder: Path) -> Any:
+    """A tokenizer, processor, feature extractor or config."""
+    with explained(folder):
+        return loader.from_pretrained(folder, trust_remote_code=False)
+
+
+def load_tensors(module: nn.Module, file: Path) -> None:
+    with explained(file):
+        tensors = load_file(file)
+    wanted = module.state_dict()
+    misshapen = [name for name in wanted.keys() & tensors.keys() if wanted[name].shape != tensors[name].shape]
+    refuse_mismatch(file, wanted.keys() - tensors.keys(), tensors.keys() - wanted.keys(), misshapen)
+    module.load_state_dict(tensors)
+
+
+def refuse_mismatch(source: Path, missing: Collection[str], unused: Collection[str], misshapen: Collection[str]) -> None:
+    kinds = {"missing": missing, "unused": unused, "of another shape than the config says": misshapen}
+    problems = [
+        f"{len(names)} {kind} ({', '.join(sorted(names)[:_NAMES_SHOWN])}{', ...' * (len(names) > _NAMES_SHOWN)})"
+        for kind, names in kinds.items()
+        if names
+    ]
+    if problems:
+        raise EartuneError(
+            f"the tensors do not match the architecture: {'; '.join(problems)}. Loading would leave part of the model "
+            "random or unused. Restore the config and weights that were saved together.",
+            source,
+        )
+
+
+@contextmanager
+def explained(source: Path) -> Iterator[None]:
+    """Keep Transformers' bars and advice off the terminal, and turn its failures to read a file into a sentence."""
+    verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError, json.JSONDecodeError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise EartuneError(f"cannot load this checkpoint: {cause}", source) from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        if bars:
+            transformers.logging.enable_progress_bar()

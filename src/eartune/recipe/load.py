@@ -1,0 +1,78 @@
+"""Recipes from YAML files and `--set` overrides."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from eartune.core.errors import EartuneError, UsageError, suggest
+from eartune.core.files import StrPath, atomic
+from eartune.recipe.schema import Recipe
+
+_MAX_RECIPE_BYTES = 1 << 20
+
+
+def parse_assignments(assignments: Iterable[str], option: str = "--set") -> dict[str, str]:
+    pairs = [assignment.partition("=") for assignment in assignments]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise UsageError(f"{option} {key} has no value. Write {option} {key}=VALUE.")
+    return {key.strip(): value for key, _, value in pairs}
+
+
+def load_recipe(file: StrPath | None = None, overrides: Mapping[str, Any] | None = None) -> Recipe:
+    """The file's settings with the overrides on top. An override of None changes nothing."""
+    known = Recipe().flat()
+    flat: dict[str, Any] = {}
+    places: dict[str, tuple[StrPath | None, int | None]] = {}
+    for name, value, line in _read_settings(Path(file), known) if file else ():
+        if name in flat:
+            raise EartuneError(f"{name} is set twice. Remove one.", file, line)
+        flat[name], places[name] = value, (file, line)
+    for name, value in (overrides or {}).items():
+        if value is not None:
+            flat[name.lower()], places[name.lower()] = value, (None, None)
+    for name in flat:
+        if name not in known:
+            raise EartuneError(f"there is no setting {name!r}. {suggest(name, known)}", *places[name])
+    try:
+        return Recipe.from_flat({name: value for name, value in flat.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"][:2]))
+        raise EartuneError(f"{name} cannot be {problem['input']!r}. {problem['msg']}.", *places[name]) from None
+
+
+def save_recipe(recipe: Recipe, path: Path) -> None:
+    with atomic(path) as scratch:
+        YAML().dump(recipe.model_dump(mode="json"), scratch)
+
+
+def _read_settings(path: Path, known: Mapping[str, Any]) -> Iterator[tuple[str, Any, int]]:
+    if path.stat().st_size > _MAX_RECIPE_BYTES:
+        raise EartuneError("this is over 1 MB, too large for a recipe. Check the path given to --recipe.", path)
+    try:
+        document = YAML().load(path)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        advice = "Save it as UTF-8 YAML, indented with spaces."
+        raise EartuneError(f"cannot read the recipe: {cause}. {advice}", path, mark and mark.line + 1) from None
+    if not isinstance(document, Mapping | None):
+        raise EartuneError("a recipe is a mapping of settings, such as 'lora: {rank: 16}'.", path, 1)
+
+    sections = {name.partition(".")[0] for name in known if "." in name}
+    for name, value, line in _entries(document):
+        if name in sections and isinstance(value, Mapping | None):
+            yield from ((f"{name}.{key}", item, item_line) for key, item, item_line in _entries(value))
+        else:
+            yield name, value, line
+
+
+def _entries(mapping: Any) -> Iterator[tuple[str, Any, int]]:
+    for key, value in (mapping or {}).items():
+        # A key merged in from an anchor has no line of its own.
+        line = (mapping.lc.data or {}).get(key, [mapping.lc.line])[0]
+        yield str(key).lower(), value, line + 1

@@ -1,0 +1,78 @@
+"""Teach a new connector to speak in the LLM's own embeddings before the LLM is run at all.
+
+A random connector spends its first epochs learning to listen, at the price of the LLM's forward and backward passes.
+A CTC loss against the embedding table teaches the same at the price of the connector alone.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from eartune.core.parallel import prefetch
+from eartune.core.progress import track
+from eartune.models.hearing import Fetched, Hearing
+from eartune.models.speech_lm import SpeechLM
+from eartune.recipe.schema import Recipe
+from eartune.training.corpus import Corpus
+from eartune.training.optimizer import learning_rate_scale
+from eartune.training.schedule import Draw, Schedule
+
+_LEARNING_RATE = 2e-3
+# How sharply nearness to an embedding turns into probability, and how hard an output is pulled onto the nearest.
+_SHARPNESS, _PULL = 10.0, 1.0
+
+
+def align_connector(model: SpeechLM, corpus: Corpus, hearing: Hearing, recipe: Recipe) -> None:
+    if not recipe.connector.align_epochs:
+        return
+    assert recipe.train.tokens_per_step
+    schedule = Schedule(corpus, recipe.connector.align_epochs, 2 * recipe.train.tokens_per_step, recipe.seed + 1)
+    processor, device = model.processor, model.compute.device
+
+    def words(target: str) -> list[int]:
+        # With a space in front, a word is the same token wherever it stands.
+        return processor.tokenize(processor.as_text(f" {target}")) if target else []
+
+    vocabulary = sorted({token for lesson in corpus.lessons for token in words(lesson.target)})
+    classes = {token: index + 1 for index, token in enumerate(vocabulary)}
+    with torch.no_grad():
+        table = model.decoder.get_input_embeddings()
+        # The blank is the average embedding, which means nothing to the LLM.
+        blank = table(torch.arange(table.num_embeddings, device=device)).mean(0, keepdim=True, dtype=torch.float32)
+        anchors = torch.cat([blank, table(torch.tensor(vocabulary, dtype=torch.long, device=device)).float()])
+
+    def load(draws: list[Draw]) -> tuple[list[Fetched], list[int], list[list[int]]]:
+        lessons = [corpus.lessons[draw.lesson] for draw in draws]
+        fetched = [hearing.fetch(clip) for lesson in lessons for clip in lesson.request.audio]
+        lengths = [sum(map(processor.audio_tokens, lesson.samples)) for lesson in lessons]
+        return fetched, lengths, [[classes[token] for token in words(lesson.target)] for lesson in lessons]
+
+    parameters = list(model.parts()["connector"].parameters())
+    optimizer = torch.optim.AdamW(parameters, weight_decay=recipe.train.weight_decay, fused=True)
+    torch.manual_seed(recipe.seed)
+    steps = track(prefetch(load, schedule.steps_after(0), ahead=4), "Aligning the connector", len(schedule))
+    for step, (fetched, lengths, targets) in enumerate(steps):
+        with torch.no_grad():
+            clips = [F.dropout(clip, recipe.connector.dropout or 0) for clip in hearing.hear(fetched)]
+        with model.compute.autocast():
+            outputs = model.connect(clips)
+        _loss(outputs.float(), anchors, lengths, targets).backward()
+        torch.nn.utils.clip_grad_norm_(parameters, recipe.train.max_grad_norm)
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * learning_rate_scale(step, len(schedule) // 20, len(schedule))
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def _loss(outputs: Tensor, anchors: Tensor, lengths: Sequence[int], targets: Sequence[list[int]]) -> Tensor:
+    spread = (anchors - anchors[0]).square().sum(-1).mean().clamp(min=1e-12)
+    log_probs = ((2 * outputs @ anchors.T - anchors.square().sum(-1)) * (_SHARPNESS / spread)).log_softmax(-1)
+    padded = torch.nn.utils.rnn.pad_sequence(list(log_probs.split(list(lengths))))
+    labels = torch.tensor([token for target in targets for token in target], dtype=torch.long)
+    # On the CPU, because MPS has no CTC. A row with more tokens than audio positions teaches nothing here.
+    on_device = padded if padded.is_cuda else padded.cpu()
+    counts = tuple(lengths), tuple(map(len, targets))
+    ctc = F.ctc_loss(on_device, labels, *counts, reduction="sum", zero_infinity=True).to(outputs.device)  # type: ignore[arg-type]
+    pull = (outputs - log_probs.detach().exp() @ anchors).square().sum() / spread
+    return (ctc + _PULL * pull) / len(outputs)

@@ -1,0 +1,38 @@
+"""Seeded changes to a training clip. They act on the wave, so they suit every encoder."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from eartune.audio.perturb import add_noise, change_speed
+from eartune.recipe.schema import Augment
+
+_NOISY_SHARE, _SNR_DB = 0.5, (10, 30)
+_FFT_SIZE, _HOP = 400, 160
+_MASKS, _WIDEST_BAND, _LONGEST_GAP, _MOST_FRAMES_IN_GAP = 2, 0.12, 0.05, 20
+
+
+def augment(samples: np.ndarray, speed: float, settings: Augment, rng: np.random.Generator) -> Tensor:
+    length = round(len(samples) / speed)
+    if speed != 1:
+        samples = change_speed(samples, speed)
+    if settings.noise and rng.random() < _NOISY_SHARE:
+        samples = add_noise(samples, rng.uniform(*_SNR_DB), rng)
+    # The resampler may round the other way, and the row's tokens were counted from `length`.
+    wave = F.pad(torch.from_numpy(samples).float(), (0, length - len(samples)))
+    return _mask_spectrum(wave, rng) if settings.specaugment and length > _FFT_SIZE else wave
+
+
+def _mask_spectrum(wave: Tensor, rng: np.random.Generator) -> Tensor:
+    """SpecAugment: silence a few bands of frequency and a few spans of time."""
+    window = torch.hann_window(_FFT_SIZE)
+    spectrum = torch.stft(wave, _FFT_SIZE, _HOP, window=window, return_complex=True)
+    bins, frames = spectrum.shape
+    for _ in range(_MASKS):
+        # Bands are drawn on a scale that is wider at the top, as the mel scale is.
+        low = rng.uniform(0, 1 - _WIDEST_BAND)
+        spectrum[int(bins * low**2) : int(bins * (low + rng.uniform(0, _WIDEST_BAND)) ** 2)] = 0
+        start = rng.integers(frames)
+        spectrum[:, start : start + int(rng.uniform(0, min(_MOST_FRAMES_IN_GAP, _LONGEST_GAP * frames)))] = 0
+    return torch.istft(spectrum, _FFT_SIZE, _HOP, window=window, length=len(wave))

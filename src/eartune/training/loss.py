@@ -1,0 +1,38 @@
+"""Cross-entropy at the supervised positions, without ever holding the logits of a whole pack."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from eartune.models.speech_lm import SpeechLM
+from eartune.training.batches import Batch
+
+_POSITIONS_IN_CHUNK = {"cpu": 128, "mps": 256, "cuda": 1024}
+
+
+def token_losses(model: SpeechLM, batch: Batch, clips: Sequence[Tensor], weight: float | None = None) -> Tensor:
+    """The loss of each label. With a `weight`, the gradient of their weighted sum is accumulated too."""
+    states, head = supervised_states(model, batch, clips)
+    # Each chunk's logits are differentiated and freed at once. The rest of the model follows in one pass.
+    leaf = states.detach().requires_grad_(weight is not None)
+    size, losses = _POSITIONS_IN_CHUNK.get(leaf.device.type, 256), []
+    for start in range(0, len(leaf), size):
+        with model.compute.autocast():
+            logits = head(leaf[start : start + size])
+        loss = F.cross_entropy(logits, batch.labels[start : start + size], reduction="none")
+        if weight is not None:
+            (loss.sum() * weight).backward()
+        losses.append(loss.detach())
+    if weight is not None:
+        states.backward(leaf.grad)
+    return torch.cat(losses)
+
+
+def supervised_states(model: SpeechLM, batch: Batch, clips: Sequence[Tensor]) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """What the model computes at the supervised positions, and the function that turns it into logits."""
+    with model.compute.autocast():
+        if batch.pack is None:
+            return model.native_logits(batch.rows, clips).flatten(0, 1)[batch.supervised], Tensor.float
+        return model.read(batch.pack, clips, batch.pack.layout).index_select(0, batch.supervised), model.logits
