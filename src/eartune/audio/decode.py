@@ -99,7 +99,7 @@ def _span(sound: soundfile.SoundFile, clip: AudioRef) -> tuple[int, int]:
 
 
 def _read(sound: soundfile.SoundFile, clip: AudioRef, start: int, count: int) -> np.ndarray:
-    # Starting where the two sample grids meet, and beyond the filter's reach, makes a slice equal that part of the whole.
+    # A slice equals that part of the whole if it is read from where the sample grids meet, beyond the filter's reach.
     rate = sound.samplerate
     reach = 0 if rate == SAMPLE_RATE else _FILTER_REACH
     period = SAMPLE_RATE // math.gcd(rate, SAMPLE_RATE)

@@ -29,8 +29,10 @@ _QUERY_STRIDE = 2
 _DOUBTFUL_BITS = 4
 # A code that is everywhere (a hum, a tone) says little, and following all of it would take quadratic time.
 _MOST_PLACES_FOR_CODE = 16
-_MOST_BIT_ERRORS = 0.3
-_LEAST_COHERENCE = 0.5
+_COMPARED_FRAMES = 32
+_MOST_BIT_ERRORS = 0.35
+# Two takes of a word can agree for a moment, so a short stretch must agree better than a long one.
+_COHERENCE_OF_LONG, _COHERENCE_OF_SHORT = 0.5, 0.75
 _LEAST_OVERLAP = SAMPLE_RATE // 2
 _COMPARED_SAMPLES = 2 * SAMPLE_RATE
 
@@ -87,15 +89,16 @@ class SoundIndex:
     """Known clips, searchable by any stretch of their sound."""
 
     def __init__(self, known: Sequence[Soundprint]) -> None:
-        self._known = known
+        self._clips = [sound.clip for sound in known]
+        self._samples = np.array([sound.samples for sound in known])
         self._starts = np.cumsum([0, *(len(sound.codes) for sound in known)])
-        codes = np.concatenate([sound.codes[:, 0] for sound in known])
+        codes = self._frames = np.concatenate([sound.codes[:, 0] for sound in known])
         # Digital silence has the code 0.
         self._places = codes.argsort()[np.count_nonzero(codes == 0) :]
         self._codes = codes[self._places]
 
     def candidates(self, query: Soundprint) -> Iterator[Candidate]:
-        """At most one for each known clip, at the time shift that most frames agree on."""
+        """At most one for each known clip, at the time shift that most frames agree on. The likeliest is first."""
         frames, places = self._hits(query.codes)
         numbers = self._starts.searchsorted(places, "right") - 1
         shifts = places - self._starts[numbers] - frames * _QUERY_STRIDE
@@ -104,9 +107,8 @@ class SoundIndex:
         runs = np.flatnonzero(np.diff(numbers, prepend=-1) | np.diff(shifts, prepend=0))
         votes = np.diff(runs, append=len(order))
         middles = (runs + votes // 2)[np.argsort(-votes, kind="stable")]
-        for hit in middles[np.sort(np.unique(numbers[middles], return_index=True)[1])]:
-            if candidate := self._align(query, int(numbers[hit]), int(shifts[hit]), int(frames[hit])):
-                yield candidate
+        best = middles[np.sort(np.unique(numbers[middles], return_index=True)[1])]
+        return self._alike(query, numbers[best], shifts[best], frames[best])
 
     def _hits(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of a query's frame and a place in the index that has one of the frame's codes."""
@@ -117,27 +119,33 @@ class SoundIndex:
         entries = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
         return np.repeat(order // codes.shape[1], counts), self._places[entries]
 
-    def _align(self, query: Soundprint, number: int, shift: int, frame: int) -> Candidate | None:
-        known, lag, step = self._known[number], shift * _SAMPLES_IN_HOP, _QUERY_STRIDE * _SAMPLES_IN_HOP
-        start, end = max(0, -lag), min(query.samples, known.samples - lag)
-        if end - start < min(_LEAST_OVERLAP, 0.8 * min(query.samples, known.samples)):
-            return None
-        start = max(start, min(frame * step - _COMPARED_SAMPLES // 2, end - _COMPARED_SAMPLES))
-        end = min(end, start + _COMPARED_SAMPLES)
-        frames = np.arange(-(-start // step), -(-end // step))
-        ours = query.codes[:, 0].take(frames, mode="clip")
-        theirs = known.codes[:, 0].take(frames * _QUERY_STRIDE + shift, mode="clip")
+    def _alike(
+        self, query: Soundprint, numbers: np.ndarray, shifts: np.ndarray, frames: np.ndarray
+    ) -> Iterator[Candidate]:
+        """Most hits are chance. These are the ones whose codes also agree over the stretch around the hit."""
+        lengths, lags, step = self._samples[numbers], shifts * _SAMPLES_IN_HOP, _QUERY_STRIDE * _SAMPLES_IN_HOP
+        starts, ends = np.maximum(0, -lags), np.minimum(query.samples, lengths - lags)
+        overlapping = ends - starts >= np.minimum(_LEAST_OVERLAP, 0.8 * np.minimum(query.samples, lengths))
+        starts = np.maximum(starts, np.minimum(frames * step - _COMPARED_SAMPLES // 2, ends - _COMPARED_SAMPLES))
+        ends = np.minimum(ends, starts + _COMPARED_SAMPLES)
+        spread = (starts[:, None] + (ends - starts)[:, None] * np.arange(_COMPARED_FRAMES) // _COMPARED_FRAMES) // step
+        ours = query.codes[:, 0].take(spread, mode="clip")
+        theirs = self._frames.take((self._starts[numbers] + shifts)[:, None] + spread * _QUERY_STRIDE, mode="clip")
         sounding = (ours != 0) & (theirs != 0)
-        if not sounding.any() or np.bitwise_count(ours ^ theirs)[sounding].mean() > 32 * _MOST_BIT_ERRORS:
-            return None
-        return Candidate(number, cut(query.clip, start, end), cut(known.clip, start + lag, end + lag))
+        errors = (1 + (np.bitwise_count(ours ^ theirs) * sounding).sum(axis=1)) / (1 + 32 * sounding.sum(axis=1))
+        alike = np.flatnonzero(overlapping & (errors < _MOST_BIT_ERRORS))
+        alike = alike[errors[alike].argsort(kind="stable")]
+        for number, start, end, lag in np.column_stack([numbers, starts, ends, lags])[alike].tolist():
+            yield Candidate(number, cut(query.clip, start, end), cut(self._clips[number], start + lag, end + lag))
 
 
 def is_same_sound(candidate: Candidate) -> bool:
-    return coherence(load_audio(candidate.ours), load_audio(candidate.theirs)) >= _LEAST_COHERENCE
+    ours, theirs = load_audio(candidate.ours), load_audio(candidate.theirs)
+    shortness = min(1, _LEAST_OVERLAP / len(ours))
+    return _coherence(ours, theirs) >= _COHERENCE_OF_LONG + shortness * (_COHERENCE_OF_SHORT - _COHERENCE_OF_LONG)
 
 
-def coherence(ours: np.ndarray, theirs: np.ndarray) -> float:
+def _coherence(ours: np.ndarray, theirs: np.ndarray) -> float:
     """How well the phases of two stretches of one length agree at their best alignment, from 0 to 1.
 
     Every frequency counts about equally, so the pitch and formants that two takes share do not.

@@ -1,19 +1,17 @@
 """Finds what a training set shares with a held-out set: recordings, wording and speakers."""
 
-import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import regex
-
 from eartune.core.records import AudioRef, Example
 from eartune.data.shared_audio import Match, match_clips
+from eartune.text.normalizers import get_normalizer
+from eartune.text.scripts import mixed_tokens
 
 LeakKind = Literal["audio", "text", "speaker"]
 
 NGRAM_WORDS = 8
-_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{1,4}|[\p{L}\p{M}\p{N}]+"
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,17 +84,17 @@ def _first_rows_with(
 
 
 def _text_leaks(train: Sequence[Example], test: Sequence[Example], ngram: int) -> Iterator[Leak]:
-    find_words = regex.compile(_WORD).findall
+    normalize = get_normalizer()
 
     def phrases(example: Example) -> list[Hashable]:
         """The whole text, then each run of words."""
-        words = find_words(unicodedata.normalize("NFKC", example.text or "").casefold())
+        words = mixed_tokens(normalize(example.text or ""))
         return [" ".join(words), *zip(*(words[start:] for start in range(min(ngram, len(words) + 1))), strict=False)]
 
     first = _first_rows_with({phrase for example in test for phrase in phrases(example)} - {""}, train, phrases)
     for index, example in enumerate(test):
         if shared := next((phrase for phrase in phrases(example) if phrase in first), None):
-            detail = "same text" if isinstance(shared, str) else f"{ngram} words in a row"
+            detail = "same text" if isinstance(shared, str) else f"{ngram} tokens in a row"
             yield _leak("text", train, test, first[shared], index, detail)
 
 

@@ -25,7 +25,7 @@ def compare_sets(
     if (
         closed_labels
         and target_field
-        and (unseen := sorted(_labels(other, target_field) - _labels(train, target_field)))
+        and (unseen := sorted(labels_of(other, target_field) - labels_of(train, target_field)))
     ):
         more = f" and {len(unseen) - 20} more" if len(unseen) > 20 else ""
         warnings.append(f"Labels in {name} never occur in train: {', '.join(unseen[:20])}{more}.")
@@ -37,7 +37,7 @@ def compare_sets(
     return warnings
 
 
-def _labels(examples: Sequence[Example], field: str) -> set[str]:
+def labels_of(examples: Sequence[Example], field: str) -> set[str]:
     targets = (example.row.get(field) for example in examples)
     labels = (label for target in targets for label in (target if isinstance(target, list) else [target]))
     return {as_text(label) for label in labels if label is not None}

@@ -42,10 +42,25 @@ def read_examples(source: StrPath, columns: Columns | None = None) -> list[Examp
 def read_source(source: StrPath, columns: Columns | None = None) -> Reading:
     """Like `read_examples`, but bad rows are collected."""
     file, folder, rows = open_source(os.fspath(source), columns or {})
-    return ExampleBuilder(file, folder, columns or {}).read(rows)
+    return _ExampleBuilder(file, folder, columns or {}).read(rows)
 
 
-class ExampleBuilder:
+class UniqueNames:
+    """Gives out "a", then "a#2", then "a#3"."""
+
+    def __init__(self) -> None:
+        self._uses: dict[str, int] = {}
+
+    def claim(self, name: str) -> str:
+        unique = name
+        while unique in self._uses:
+            self._uses[name] += 1
+            unique = f"{name}#{self._uses[name]}"
+        self._uses[unique] = 1
+        return unique
+
+
+class _ExampleBuilder:
     """Builds the examples of one source, whose relative paths start at `folder`."""
 
     def __init__(self, file: str, folder: Path, columns: Columns) -> None:
@@ -54,7 +69,7 @@ class ExampleBuilder:
         self._has_clips_folder = (folder / "clips").is_dir()
         # Rows mostly share their keys, so what the keys mean is worked out once.
         self._layouts: dict[tuple[str, ...], tuple[bool, dict[str, str]]] = {}
-        self._ids: dict[str, int] = {}
+        self._ids = UniqueNames()
 
     def read(self, rows: NumberedRows) -> Reading:
         reading = Reading(self._file)
@@ -104,7 +119,7 @@ class ExampleBuilder:
             audio = tuple(AudioRef(path, offset, duration, channel) for path in paths)
             written = "+".join(Path(path).name for path in paths)
         name = row.get("id") or (f"{written}@{offset}" if offset else written)
-        return Example(self._unique(name), audio, row, self._file, line)
+        return Example(self._ids.claim(name), audio, row, self._file, line)
 
     def _in_manifest_form(self, row: Row) -> Row:
         if "type" in row and row["type"] in CUT_TYPES:
@@ -154,11 +169,3 @@ class ExampleBuilder:
         if "/../" in path:
             return str(Path(path).parent.resolve() / Path(path).name)
         return os.path.normpath(path) if "/./" in path or "//" in path else path
-
-    def _unique(self, name: str) -> str:
-        unique = name
-        while unique in self._ids:
-            self._ids[name] += 1
-            unique = f"{name}#{self._ids[name]}"
-        self._ids[unique] = 1
-        return unique

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 from eartune.audio.soundprint import Candidate, SoundIndex, Soundprint, is_same_sound, soundprint
 from eartune.core.errors import EartuneError
-from eartune.core.records import AudioRef, Example
+from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.clips import distinct_clips, map_clips
 
 # Neighbouring segments of one recording often touch by this much, through rounding.
 _TOUCH_SECONDS = 0.05
+# Comparing a clip with every take of its word would take quadratic time. It gets this many misses, and one a second.
+_MISSES_ALLOWED = 3
 
 
 class Match(NamedTuple):
@@ -97,9 +99,14 @@ class _HeldOutSounds:
             found_in: set[int] = set()
             if (number := self._number_of_digest.get(sound.digest)) is not None:
                 yield from self._matches(clip, number, found_in, "same samples")
+            misses_left = _MISSES_ALLOWED + sound.samples // SAMPLE_RATE
             for candidate in self._index.candidates(sound):
-                if self._is_news(candidate, found_in) and is_same_sound(candidate):
+                if not self._is_news(candidate, found_in):
+                    continue
+                if is_same_sound(candidate):
                     yield from self._matches(clip, candidate.number, found_in, "same recording")
+                elif not (misses_left := misses_left - 1):
+                    break
 
     def _is_news(self, candidate: Candidate, found_in: set[int]) -> bool:
         return candidate.number not in self._reported or not self._clips[candidate.number].keys() <= found_in

@@ -1,7 +1,7 @@
 """Holds out part of a data set, so that no speaker or recording is on both sides."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.records import Example
@@ -33,6 +33,18 @@ def hold_out(
             return *sides, how
     cause = f"one {by or 'clip'}" + (f" for each {stratify}" if stratify else "")
     raise EartuneError(f"nothing can be held out, because the data has only {cause}. Add data, or give a separate set.")
+
+
+def hold_out_shares(
+    examples: list[Example], shares: Mapping[str, float], seed: int, stratify: str | None = None, by: str | None = None
+) -> tuple[dict[str, list[Example]], list[str]]:
+    """Each named share of the whole, with the rest as "train", and a sentence for each."""
+    splits, notes, left = {"train": examples}, [], 1.0
+    for name, share in shares.items():
+        splits["train"], splits[name], how = hold_out(splits["train"], share / left, seed, stratify, by)
+        notes.append(f"{name}: {how}")
+        left -= share
+    return splits, notes
 
 
 def _groupings(examples: Sequence[Example], by: str | None) -> list[tuple[str, Callable[[], Sequence[Hashable]]]]:

@@ -26,26 +26,26 @@ def unpacked_folder() -> Path:
     return cache_folder().resolve() / "unpacked"
 
 
-def unpack(content: bytes, name: str = "") -> str:
-    """The stored name gives only a suffix, so it cannot point outside the cache."""
+def unpack(content: bytes, name: str = "", folder: Path | None = None) -> str:
+    """The stored name gives only a suffix, so it cannot point outside the folder."""
     digest, suffix = xxhash.xxh3_128_hexdigest(content), PurePosixPath(name).suffix.lower()
-    file = unpacked_folder() / digest[:2] / (digest + (suffix if suffix in AUDIO_SUFFIXES else ".audio"))
+    file = (folder or unpacked_folder()) / digest[:2] / (digest + (suffix if suffix in AUDIO_SUFFIXES else ".audio"))
     if not file.exists():
         with atomic(file) as scratch:
             scratch.write_bytes(content)
     return str(file)
 
 
-def stored_path(audio: Any) -> Any:
+def stored_path(audio: Any, folder: Path | None = None) -> Any:
     """The path for a Hugging Face audio cell: bytes, {"bytes", "path"} or {"array", "sampling_rate"}."""
     if isinstance(audio, bytes):
-        return unpack(audio)
+        return unpack(audio, "", folder)
     if not isinstance(audio, dict):
         return audio
     if isinstance(audio.get("bytes"), bytes):
-        return unpack(audio["bytes"], audio.get("path") or "")
+        return unpack(audio["bytes"], audio.get("path") or "", folder)
     if audio.get("array") and audio.get("sampling_rate"):
-        return unpack(_as_wav(audio["array"], audio["sampling_rate"]), "array.wav")
+        return unpack(_as_wav(audio["array"], audio["sampling_rate"]), "array.wav", folder)
     return audio.get("path")
 
 
@@ -58,15 +58,15 @@ def _as_wav(samples: Any, rate: Any) -> bytes:
     return buffer.getvalue()
 
 
-def unpack_tar(archive: Path) -> Iterator[tuple[str, str]]:
-    """Yield the name and the new path of each regular file. Links are never followed."""
+def tar_members(archive: Path) -> Iterator[tuple[str, bytes]]:
+    """Yield the name and the content of each regular file. Links are never followed."""
     try:
         with tarfile.open(archive, "r|*") as members:
             for member in members:
                 if member.size > _MOST_MEMBER_BYTES:
                     raise EartuneError(f"{member.name} is over 4 GB. Unpack the archive yourself.", archive)
                 if member.isfile() and (content := members.extractfile(member)):
-                    yield member.name.removeprefix("./"), unpack(content.read(), member.name)
+                    yield member.name.removeprefix("./"), content.read()
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise EartuneError(f"the archive is damaged ({error}). Copy it again.", archive) from None
 
@@ -86,7 +86,7 @@ class TarredShards:
             return row
         if archive not in self._members:
             try:
-                self._members[archive] = dict(unpack_tar(archive))
+                self._members[archive] = {member: unpack(content, member) for member, content in tar_members(archive)}
             except EartuneError as error:
                 self._members[archive] = error
         members = self._members[archive]

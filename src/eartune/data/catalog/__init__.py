@@ -1,0 +1,1 @@
+"""Public benchmarks, declared in `benchmarks.toml`, and the code that follows a declaration."""
