@@ -26,6 +26,7 @@ _USUAL_NAMES = {
     "translation": "",
     "pred_text": "",
 }
+TIME_FIELDS = ("offset", "end")
 _KNOWN = frozenset(_USUAL_NAMES).union(*map(str.split, _USUAL_NAMES.values()))
 
 
@@ -48,10 +49,12 @@ def match_columns(names: Iterable[str], chosen: Columns) -> dict[str, str]:
     free = list(names)
     matched = {field: name for field, wanted in chosen.items() if wanted and (name := find_column(free, wanted))}
     free = [name for name in free if name not in matched.values()]
+    # A row that is complete for NeMo means here what it means there, where a `start` is metadata.
+    is_nemo = "audio_filepath" in free and "duration" in free
     for field, others in _USUAL_NAMES.items():
         if field in chosen:
             continue
-        usual = [field, *others.split()]
+        usual = [field] if is_nemo and field in TIME_FIELDS else [field, *others.split()]
         # Only SLAM-LLM's `source` makes `target` a transcript. Elsewhere it is a class number.
         if field == "text" and plain(matched.get("audio_filepath", "")) == "source":
             usual.append("target")
@@ -67,7 +70,12 @@ def new_names(names: Iterable[str], chosen: Columns) -> dict[str, str]:
     """The columns that change their name in a manifest. One that loses its field to another stays as metadata."""
     names = list(names)
     matched = match_columns(names, chosen)
-    displaced = {name: f"original_{name}" for name in names if name in chosen and matched.get(name) != name}
+    refused = {name for field in chosen if not chosen[field] for name in _USUAL_NAMES.get(field, "").split()}
+    displaced = {
+        name: f"original_{name}"
+        for name in names
+        if (name in chosen or plain(name) in refused) and matched.get(name) != name
+    }
     return displaced | {name: field for field, name in matched.items() if name != field}
 
 

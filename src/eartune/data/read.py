@@ -9,7 +9,7 @@ from typing import Any
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
 from eartune.core.records import AudioRef, Example
-from eartune.data.columns import Columns, missing_column, new_names, require_chosen
+from eartune.data.columns import TIME_FIELDS, Columns, missing_column, new_names, require_chosen
 from eartune.data.fields import is_set, settle_slice, settle_text
 from eartune.data.formats.chat import flatten_chat, is_chat
 from eartune.data.formats.embedded import TarredShards, stored_path
@@ -134,7 +134,7 @@ class _ExampleBuilder:
             named = {renamed.get(name, name): value for name, value in row.items()}
             # Beside embedded audio, `start` and `end` tell where the clip was cut from, and must not cut it again.
             if "offset" in renamed.values() and isinstance(named.get("audio_filepath"), dict | bytes):
-                kept = {name: new for name, new in renamed.items() if new not in ("offset", "end")}
+                kept = renamed | {name: f"original_{name}" for name, new in renamed.items() if new in TIME_FIELDS}
                 named = {kept.get(name, name): value for name, value in row.items()}
             row = named
         if "audio_filepath" not in row:
