@@ -78,6 +78,11 @@ def test_equal_systems_are_rarely_called_different_and_intervals_cover_the_truth
     assert sum(low <= 20 <= high for low, high in (change["tuned"]["interval"] for change in trials)) >= 90
 
 
+def test_spellings_of_one_speaker_do_not_count_as_more_speakers():
+    rows = [row | {"speaker": name} for row, name in zip(system([1] * 4), ["Ann", "ann", "ANN ", "ann."], strict=True)]
+    assert warned(score_rows(get_task(), rows), "only one speaker")
+
+
 def test_rows_that_share_a_recording_are_resampled_together():
     rows = [row | {"audio_filepath": f"{index // 4}.wav"} for index, row in enumerate(system([1] * 40))]
     assert score_rows(get_task(), rows)["resampled"] == {"unit": "recording", "count": 10}

@@ -77,6 +77,11 @@ def test_leaderboard_rules(text, expected):
     assert get_normalizer("leaderboard")(text) == expected
 
 
+@pytest.mark.parametrize("name", ["english", "leaderboard"])
+def test_a_loop_of_digits_does_not_stop_whispers_rules(name):
+    assert get_normalizer(name)("9" * 5000).replace(" ", "") == "9" * 5000
+
+
 def test_unknown_normalizer_suggests_the_nearest():
     with pytest.raises(UsageError, match="Did you mean 'english'"):
         get_normalizer("englsh")

@@ -11,7 +11,7 @@ from eartune.core.records import Example
 from eartune.data.check import has_scoring_marker
 from eartune.metrics.entities import entity_recall
 from eartune.metrics.errors import distance_rate, error_rate
-from eartune.tasks.cells import structured
+from eartune.tasks.cells import as_list, structured
 from eartune.tasks.task import Measurement, Row, Task, as_text, for_each_row
 from eartune.text.align import count_edits, count_edits_merging_compounds
 from eartune.text.formatting import count_misheard
@@ -92,9 +92,9 @@ def _entities(row: Row) -> list[tuple[str, str]]:
     """Read {class: [text]}, or a list of text, of [text, class] or of {"text", "type"}."""
     listed = structured(row.get("entities")) or []
     if isinstance(listed, dict):
-        listed = [[text, kind] for kind, texts in listed.items() for text in np.ravel(texts).tolist()]
+        listed = [[text, kind] for kind, texts in listed.items() for text in as_list(texts)]
     pairs = []
-    for entity in listed if isinstance(listed, list) else [listed]:
+    for entity in as_list(listed):
         match entity:
             case {"text": text}:
                 kind = entity.get("type") or entity.get("label") or entity.get("class") or "entity"

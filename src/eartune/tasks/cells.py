@@ -20,6 +20,10 @@ def structured(value: Any) -> Any:
         return value
 
 
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def as_number(value: Any) -> float:
     """A decimal comma is read, unless it could be a thousands separator."""
     text = str(value).strip().replace("−", "-")
@@ -30,5 +34,5 @@ def as_number(value: Any) -> float:
     except ValueError:
         number = math.nan
     if math.isnan(number):
-        raise EartuneError(f"Expected a number, but found {value!r:.60}. Correct it, or check the field and --task.")
+        raise EartuneError(f"Expected a number, but found {value!r:.60}. Write it in digits, such as 2.5.")
     return number

@@ -11,7 +11,7 @@ from eartune.core.errors import EartuneError
 from eartune.core.records import Example
 from eartune.metrics.classes import ClassCounts, micro_f1
 from eartune.metrics.metric import percentage
-from eartune.tasks.cells import structured
+from eartune.tasks.cells import as_list, structured
 from eartune.tasks.labelled import LabelledTask, unparsed_report
 from eartune.tasks.task import Measurement, Row
 from eartune.text.labels import LabelMatcher, phrase
@@ -30,7 +30,7 @@ class Multilabel(LabelledTask):
 
     def parse(self, value: Any) -> frozenset[str]:
         value = structured(value)
-        listed = value if isinstance(value, list) else _pieces(value) if isinstance(value, str) else [value]
+        listed = _pieces(value) if isinstance(value, str) else as_list(value)
         return frozenset(map(super().parse, listed))
 
     def labels_in(self, reference: frozenset[str]) -> Iterable[str]:

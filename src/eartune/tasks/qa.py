@@ -8,7 +8,7 @@ import numpy as np
 from eartune.core.records import Example
 from eartune.metrics.answers import UNANSWERABLE, grade_answer
 from eartune.metrics.metric import percentage
-from eartune.tasks.cells import structured
+from eartune.tasks.cells import as_list, structured
 from eartune.tasks.task import Measurement, Row, Task, as_text
 
 
@@ -25,7 +25,7 @@ class QuestionAnswering(Task):
         value = structured(value)
         if isinstance(value, dict) and "text" in value:
             value = value["text"]
-        answers = value if isinstance(value, list) else [value]
+        answers = as_list(value)
         texts = [as_text(answer.get("text", answer) if isinstance(answer, dict) else answer) for answer in answers]
         return [text for text in texts if text.strip()]
 

@@ -6,7 +6,7 @@ from typing import Any
 from eartune.core.errors import EartuneError
 from eartune.core.records import Example
 from eartune.metrics.translation import translation_metrics
-from eartune.tasks.cells import structured
+from eartune.tasks.cells import as_list, structured
 from eartune.tasks.task import Measurement, Row, Task, as_text
 from eartune.text.normalizers import get_normalizer
 
@@ -27,7 +27,7 @@ class Translation(Task):
         value = structured(value)
         if value == []:
             raise EartuneError("The list of translations is empty. Give at least one.")
-        return [as_text(text) for text in (value if isinstance(value, list) else [value])]
+        return [as_text(text) for text in as_list(value)]
 
     def write(self, reference: list[str]) -> str:
         return reference[0]

@@ -15,7 +15,7 @@ NORMALIZERS = ("default", "none", "english", "basic", "leaderboard")
 _PRESENTATION_FORMS = r"[\uFB00-\uFDFF\uFE70-\uFEFC\uFF00-\uFFEF]+"
 # Joiners (U+200C, U+200D) are spelling in Persian and Indic scripts, so they are not listed.
 _INVISIBLE = r"[\u00AD\u061C\u200E\u200F\u202A-\u202E\u2060\u2066-\u2069\uFEFF]"
-_SILENT_PUNCTUATION = r"""(?x) [\p{P}`\u200B]
+_SILENT_PUNCTUATION = r"""(?x) [\p{P}\p{Cc}`\u200B]
     (?<! [%‰\#&@] )                     # these are read aloud
     (?<! \w ['׳״] (?=\w) )              # we're, were
     (?<! \d [.,:/٫] (?=\d) )            # 3.5, 35
@@ -59,10 +59,16 @@ def get_normalizer(name: str = "default") -> Normalizer:
     from eartune.text.leaderboard import leaderboard_rules
 
     version = whisper_normalizer.__version__
+    rules = {"english": EnglishTextNormalizer, "basic": BasicTextNormalizer, "leaderboard": leaderboard_rules}[name]()
+    # A model that loops on a digit can pass the longest number that Python parses, which stops Whisper's rules.
+    endless = regex.compile(r"\d[\d,]{999}")
+
+    def apply(text: str) -> str:
+        return rules(endless.sub(r"\g<0> ", text))
+
     if name == "leaderboard":
-        return Normalizer(name, f"1+{version}", leaderboard_rules(), merge_compounds=True, strips_marks=True)
-    rules = EnglishTextNormalizer() if name == "english" else BasicTextNormalizer()
-    return Normalizer(name, version, rules, strips_marks=True)
+        return Normalizer(name, f"1+{version}", apply, merge_compounds=True, strips_marks=True)
+    return Normalizer(name, version, apply, strips_marks=True)
 
 
 def compose(text: str) -> str:
