@@ -1,6 +1,7 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -57,6 +58,22 @@ def test_an_mp3_whose_header_has_no_length_loses_nothing(tmp_path, speech):
     ]
     (joined := tmp_path / "joined.mp3").write_bytes(b"".join(part.read_bytes() for part in parts))
     assert count_samples(AudioRef(str(joined))) == len(load_audio(AudioRef(str(joined)))) >= 96_000
+
+
+def test_opus_with_uneven_timestamps(tmp_path, speech):
+    path, part = str(tmp_path / "joined.opus"), str(encode(tmp_path / "part.opus", speech))
+    with av.open(path, "w") as joined, av.open(part) as first, av.open(part) as second:
+        stream, time = joined.add_stream_from_template(first.streams.audio[0]), 0
+        for packet in [*first.demux(), *second.demux()]:
+            if packet.size:
+                packet.pts = packet.dts = time
+                packet.stream, time = stream, time + packet.duration
+                joined.mux(packet)
+    with pytest.raises(soundfile.SoundFileError):
+        soundfile.read(path)
+    samples = load_audio(AudioRef(path))
+    assert len(samples) == count_samples(AudioRef(path)) == pytest.approx(96_000, abs=800)
+    assert similarity(samples, speech) > 0.9
 
 
 def test_slices_are_exact_clamped_or_refused(tmp_path, speech):

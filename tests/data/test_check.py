@@ -71,6 +71,14 @@ def test_markers_are_dropped_and_duplicates_counted(tmp_path, clips, manifest):
     ]
 
 
+def test_slips_in_text_and_names_are_pointed_out(clips, manifest):
+    control, spelling = load_checked(manifest([row(speaker="al"), row(1, speaker="Al.", text="a\0")])).summary[
+        "warnings"
+    ]
+    assert control.endswith("character in the target: line 2.")
+    assert "'al' is also written 'Al.'" in spelling
+
+
 def test_hundreds_of_bad_lines_are_all_named_briefly(manifest):
     with pytest.raises(EartuneError, match="and lines 21-300") as error:
         load_checked(manifest([row(number) for number in range(300)]), skip_bad=True)

@@ -27,22 +27,44 @@ PUBLISHED = {
     "commonlanguage": (lambda n: {"language": "Ukranian", "client_id": "a", "sentence": None}, "Ukrainian"),
     "covost2": (lambda n: {"translation": "Ja.", "sentence": "Yes.", "client_id": "a"}, "Ja."),
     "cremad": (lambda n: {"emotion": "fear", "file": f"/a_b/100{n}_DFA_FEA_XX.wav"}, "fear"),
-    "cv_indian": (lambda n: {"sentence": "no" if n == 1 else "Yes.", "client_id": str(n), "down_votes": (n == 1 and 2) or 0}, "Yes."),
-    "edacc": (lambda n: {"text": "A <LAUGH> B" if n else "IGNORE_TIME_SEGMENT_IN_SCORING", "speaker": f"C{n}-A", "accent": ""}, "A B"),
+    "cv_indian": (
+        lambda n: {"sentence": "no" if n == 1 else "Yes.", "client_id": str(n), "down_votes": int(n == 1)},
+        "Yes.",
+    ),
+    "edacc": (
+        lambda n: {
+            "text": "A <LAUGH> B" if n else "IGNORE_TIME_SEGMENT_IN_SCORING",
+            "speaker": f"C{n}-A",
+            "accent": "",
+        },
+        "A B",
+    ),
     "eka": (lambda n: {"text": "dose ", "speaker": "a", "medical_entities": "[]"}, "dose"),
     "esc50": (lambda n: {"category": "sea_waves", "fold": n + 1}, "sea waves"),
     "gtzan": (lambda n: {"genre": "jazz"}, "jazz"),
     "heysquad": (lambda n: {"context": f"p{n}", "question": "q", "answers": [{"text": "Al"}] * 2}, "Al"),
-    "iemocap": (lambda n: {"major_emotion": "excited", "happy": 0.3, "excited": 0.4, "file": f"Ses0{n + 1}F_a.wav", "gender": "F"}, "happy"),
+    "iemocap": (
+        lambda n: {
+            "major_emotion": "excited",
+            "happy": 0.3,
+            "excited": 0.4,
+            "file": f"Ses0{n + 1}F_a.wav",
+            "gender": "F",
+        },
+        "happy",
+    ),
     "librispeech": (lambda n: {"id": str(n), "text": "YES", "speaker_id": n}, "YES"),
     "multimed_en": (lambda n: {"text": "dose" if n else None}, "dose"),
     "nsynth": (lambda n: {"instrument": "synth_lead"}, "synth lead"),
     "sep28k": (lambda n: VOTES | {"speaker": str(n), "Prolongation": 2, "WordRep": 3}, "prolongation, word repetition"),
     "slurp": (lambda n: {"id": n, "intent": "query", "transcript": "is it cold"}, "weather_query"),
     "speechcommands": (lambda n: {"label": "up" if n else "_silence_", "speaker_id": "a"}, "up"),
-    "speechocean": (lambda n: {"text": "HI", "speaker": str(n), "total": 8, "accuracy": 7, "fluency": 9, "prosodic": 9}, "8"),
+    "speechocean": (
+        lambda n: {"text": "HI", "speaker": str(n), "total": 8, "accuracy": 7, "fluency": 9, "prosodic": 9},
+        "8",
+    ),
     "vocalsound": (lambda n: {"answer": "Cough", "spk_id": str(n)}, "Cough"),
-}  # fmt: skip
+}
 
 
 def write_shard(path, rows, clip):

@@ -79,8 +79,20 @@ def test_unclear_tables_name_the_cause(tmp_path, table, message):
 
 
 def test_times_as_spreadsheets_write_them(tmp_path):
-    write_files(tmp_path, {"a.csv": "file;start;end\na.wav;1,5;2,75\na.wav;0:01:02.5;01:04\n"})
+    write_files(tmp_path, {"a.csv": "file;start;end\na.wav;1,5;2.75E+00\na.wav;0:01:02.5;01:04\n"})
     assert [example.audio[0][1:3] for example in read_examples(tmp_path / "a.csv")] == [(1.5, 1.25), (62.5, 1.5)]
+
+
+def test_a_start_that_is_only_metadata_cuts_nothing(tmp_path, manifest):
+    [nemo] = read_examples(manifest([{"audio_filepath": "a.wav", "duration": 3, "start_time": 0.4}]))
+    write_manifest(tmp_path / "b.json", read_examples(manifest([{"audio": "a.wav", "start": 0.4}]), {"offset": ""}))
+    [refused] = read_examples(tmp_path / "b.json")
+    assert nemo.audio == refused.audio == (AudioRef(str(tmp_path / "a.wav")),)
+
+
+def test_invisible_spaces_change_nothing(manifest):
+    [example] = read_examples(manifest([{"audio": "a.wav", "text": "good\xa0day", "speaker": " al "}]))
+    assert (example.text, example.speaker) == ("good day", "al")
 
 
 def test_a_rounded_duration_cuts_nothing_off_and_skipme_is_respected(manifest, clips):

@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from eartune.audio.files import FFMPEG_SUFFIXES, LIBSNDFILE_SUFFIXES, open_audio
+from eartune.audio.files import FFMPEG_SUFFIXES, LIBSNDFILE_SUFFIXES, open_audio, open_decoded
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath, atomic
 from eartune.core.records import SAMPLE_RATE, AudioRef
@@ -21,6 +21,7 @@ MOST_HOURS = 24
 
 _BLOCK = 60 * SAMPLE_RATE
 _FILTER_REACH = 512
+_CUT_SHORT = "the audio ends before its header says. Copy or export it again."
 
 
 def load_audio(clip: AudioRef) -> np.ndarray:
@@ -111,16 +112,21 @@ def _read(sound: soundfile.SoundFile, clip: AudioRef, start: int, count: int) ->
             sound.seek(first)
         channels = sound.read(frames, "float32", always_2d=True)
     except soundfile.SoundFileError as error:
-        raise EartuneError(f"the audio is damaged ({error}). Copy or export it again.", clip.path) from None
+        if sound.format != "OGG":
+            raise EartuneError(f"the audio is damaged ({error}). Copy or export it again.", clip.path) from None
+        # libsndfile refuses the slightly uneven timestamps of Opus that was joined, or copied out of a video.
+        with open_decoded(Path(clip.path)) as decoded:
+            if start + count > decoded.frames + SLACK_SECONDS * SAMPLE_RATE:
+                raise EartuneError(_CUT_SHORT, clip.path) from None
+            return _read(decoded, clip, min(start, decoded.frames), count)
     if len(channels) < frames:
-        raise EartuneError("the audio ends before its header says. Copy or export it again.", clip.path)
+        raise EartuneError(_CUT_SHORT, clip.path)
     if clip.channel is None and sound.channels > 1:
         samples = channels @ np.full(sound.channels, 1 / sound.channels, np.float32)
     else:
         samples = np.ascontiguousarray(channels[:, clip.channel or 0])
     if not np.isfinite(samples).all():
         raise EartuneError("the audio holds NaN or infinite samples. Export it again.", clip.path)
-    if rate == SAMPLE_RATE:
-        return samples
-    samples = soxr.resample(samples, rate, SAMPLE_RATE)[start - aligned :][:count]
+    if rate != SAMPLE_RATE:
+        samples = soxr.resample(samples, rate, SAMPLE_RATE)[start - aligned :][:count]
     return samples if len(samples) == count else np.pad(samples, (0, count - len(samples)))

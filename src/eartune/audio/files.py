@@ -42,14 +42,16 @@ def open_audio(path: str) -> soundfile.SoundFile:
         try:
             sound = soundfile.SoundFile(path)
         except (soundfile.SoundFileError, TypeError):
-            return _open_decoded(file)
-        if sound.format != "MP3" and 0 < sound.frames < _UNKNOWN_LENGTH:
+            return open_decoded(file)
+        # A seek in Ogg restarts the codec, so a long file, which is read in slices, is better decoded once.
+        most_frames = {"MP3": 0, "OGG": _MOST_SECONDS_IN_MEMORY * sound.samplerate}.get(sound.format, _UNKNOWN_LENGTH)
+        if 0 < sound.frames <= most_frames:
             return sound
         sound.close()
-    return _open_decoded(file)
+    return open_decoded(file)
 
 
-def _open_decoded(file: Path) -> soundfile.SoundFile:
+def open_decoded(file: Path) -> soundfile.SoundFile:
     """Compressed streams have no exact length or position, so they are decoded whole: long ones once, to disk."""
     status = file.stat()
     key = fingerprint(str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)

@@ -15,12 +15,13 @@ from eartune.data.columns import Columns, missing_column
 from eartune.data.formats.chat import AUDIO_MARK
 from eartune.data.mismatch import compare_sets as compare_sets
 from eartune.data.problems import bad_rows_error, count_of, line_ranges
-from eartune.data.profile import profile
+from eartune.data.profile import profile, spelling_warnings
 from eartune.data.read import read_source
 from eartune.data.select import field_names
 
 # The audio of such a row holds speech that its text does not, so it can be neither taught nor scored.
 _SCORING_MARKER = re.compile(r"IGNORE_TIME_SEGMENT_IN_SCORING|<unk>|\(\(.{0,200}?\)\)", re.IGNORECASE)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1f\ufffd]")
 # Fast speech is about 25 characters a second.
 _MOST_CHARACTERS_IN_SECOND, _SPARE_CHARACTERS = 40, 30
 _LINES_IN_WARNING = 10
@@ -32,6 +33,7 @@ _WARNINGS = {
     "repeated_id": "with the id of an earlier row",
     "silent": "whose audio is digital silence, though the target is not empty",
     "empty": "with an empty target",
+    "control": "with a control or replacement character in the target",
     "long_text": "with more text than could be spoken in the audio",
 }
 
@@ -102,6 +104,7 @@ def check_source(
         "problems": [{"line": line, "message": message} for line, message in sorted(problems)],
         "warnings": [_warning(lines, _WARNINGS[kind]) for kind, lines in checker.lines.items() if lines],
     }
+    summary["warnings"] += spelling_warnings(checker.examples)
     return Checked(checker.examples, checker.samples, summary)
 
 
@@ -166,6 +169,8 @@ class _RowChecker:
             self.lines["repeated_id"].append(example.line)
         if self._field and (target == "" or all(silent)):
             self.lines["empty" if target == "" else "silent"].append(example.line)
+        if isinstance(target, str) and _CONTROL_CHARACTER.search(target):
+            self.lines["control"].append(example.line)
         self.examples.append(example)
         self.samples.append(samples)
 

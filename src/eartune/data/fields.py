@@ -9,10 +9,13 @@ import orjson
 from eartune.core.errors import EartuneError
 from eartune.data.formats.lines import Row
 
-_CLOCK = re.compile(r"(?:(\d+):(?=\d+:))?(?:(\d+):)?(\d*[.,]?\d+(?:e-?\d+)?)\s*s?", re.IGNORECASE)
+_CLOCK = re.compile(
+    r"(?:(\d{1,6}):(?=\d+:))?(?:(\d{1,6}):)?((?:\d++[.,]?\d*+|[.,]\d+)(?:e[-+]?\d+)?)\s*s?", re.IGNORECASE
+)
 _THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
 _MOST_SECONDS = 1e12
-_OPTIONAL_TEXT = ("id", "speaker", "lang", "label", "context", "system_prompt")
+_NAMES = ("id", "speaker", "lang", "label")
+_OPTIONAL_TEXT = (*_NAMES, "context", "system_prompt")
 
 
 def as_text(value: Any) -> str:
@@ -32,12 +35,19 @@ def settle_text(row: Row) -> None:
             del row["text"]
         else:
             row["text"] = _scalar("text", text)
+    elif "\xa0" in text:
+        # Text that was pasted from a page has no-break spaces, which a model would learn to write.
+        row["text"] = text.replace("\xa0", " ")
     for field in _OPTIONAL_TEXT:
-        if field in row and (type(value := row[field]) is not str or not value):
-            if value is None or value == "":
-                del row[field]
-            elif field != "label" or not isinstance(value, list | dict):
-                row[field] = _scalar(field, value)
+        if field not in row:
+            continue
+        value = row[field]
+        if value is None or value == "":
+            del row[field]
+        elif type(value) is str:
+            row[field] = value.strip() if field in _NAMES else value
+        elif field != "label" or not isinstance(value, list | dict):
+            row[field] = _scalar(field, value)
 
 
 def settle_slice(row: Row) -> tuple[float, float | None, int | None]:

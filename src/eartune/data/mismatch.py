@@ -13,6 +13,7 @@ from eartune.data.select import field_names, field_values
 
 _LEAST_SHARE_MOVED = 0.3
 _LEAST_ROWS = 10
+_MOST_NUMBERED_GROUPS = 10
 
 
 def compare_sets(
@@ -44,9 +45,10 @@ def labels_of(examples: Sequence[Example], field: str) -> set[str]:
 
 
 def _difference(train: Sequence[Example], other: Sequence[Example], field: str) -> str | None:
-    if field != "duration" and (sizes := group_sizes(train, field)):
-        return _moved_share(sizes, Counter(field_values(other, field)))
     ours, theirs = _numbers(train, field), _numbers(other, field)
+    is_quantity = field == "duration" or len(set(ours)) > _MOST_NUMBERED_GROUPS
+    if not is_quantity and (sizes := group_sizes(train, field)):
+        return _moved_share(sizes, Counter(field_values(other, field)))
     if min(len(ours), len(theirs)) < _LEAST_ROWS:
         return None
     low, middle, high = np.percentile(ours, [10, 50, 90])

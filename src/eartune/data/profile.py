@@ -1,5 +1,6 @@
 """Describes a data set: its hours, durations, speakers and groups."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -34,6 +35,19 @@ def group_sizes(examples: Sequence[Example], field: str) -> Counter[str] | None:
     """Rows for each value of a field, unless its values are too many, or too seldom shared, to be groups."""
     sizes = Counter(field_values(examples, field))
     return sizes if len(sizes) <= min(_MOST_GROUPS, max(1, len(examples) // 2)) else None
+
+
+def spelling_warnings(examples: Sequence[Example]) -> list[str]:
+    """A speaker who is written in two ways could land on both sides of a split."""
+    warnings = []
+    for field in ("speaker", "lang", "label"):
+        first: dict[str, str] = {}
+        for name in {str(example.row[field]): None for example in examples if field in example.row}:
+            other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+            if other != name:
+                warnings.append(f"The {field} {other!r} is also written {name!r}. If they are one, write them alike.")
+                break
+    return warnings
 
 
 def profile(examples: Sequence[Example], seconds: Sequence[float]) -> dict[str, Any]:

@@ -1,6 +1,9 @@
 """Turns rows of any format into examples, without opening their audio."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -42,7 +45,20 @@ def read_examples(source: StrPath, columns: Columns | None = None) -> list[Examp
 def read_source(source: StrPath, columns: Columns | None = None) -> Reading:
     """Like `read_examples`, but bad rows are collected."""
     file, folder, rows = open_source(os.fspath(source), columns or {})
-    return _ExampleBuilder(file, folder, columns or {}).read(rows)
+    with _no_cycle_collection():
+        return _ExampleBuilder(file, folder, columns or {}).read(rows)
+
+
+@contextmanager
+def _no_cycle_collection() -> Iterator[None]:
+    """Rows hold no cycles, and searching them for some takes over a quarter of the time of reading."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class UniqueNames:
