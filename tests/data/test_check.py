@@ -4,6 +4,8 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import Example
@@ -77,6 +79,39 @@ def test_slips_in_text_and_names_are_pointed_out(clips, manifest):
     ]
     assert control.endswith("character in the target: line 2.")
     assert "'al' is also written 'Al.'" in spelling
+
+
+ODD_VALUES = st.sampled_from(
+    [
+        None,
+        True,
+        -1,
+        0.5,
+        1e300,
+        "",
+        "x",
+        "1e999",
+        "a" * 300,
+        "MonoCut",
+        [],
+        [None],
+        ["a", 1],
+        {},
+        {"path": 3},
+        [{"a": 1}],
+    ]
+)
+FIELDS = (
+    "audio_filepath audios text offset duration end channel id speaker label context type shard_id messages _skipme"
+)
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.dictionaries(st.sampled_from(FIELDS.split()), ODD_VALUES, max_size=3))
+def test_an_odd_row_is_taken_or_named_and_spares_the_others(clips, manifest, fields):
+    summary = check_source(manifest([row(), row(1) | fields]), "text").summary
+    assert summary["rows"] + summary["skipme_rows"] + len(summary["problems"]) == 2
+    assert all(problem["line"] == 2 for problem in summary["problems"])
 
 
 def test_hundreds_of_bad_lines_are_all_named_briefly(manifest):

@@ -1,6 +1,5 @@
 """Gives the fields of a manifest row their types, whether they came from JSON or from a spreadsheet."""
 
-import math
 import re
 from typing import Any
 
@@ -72,16 +71,17 @@ def _scalar(field: str, value: Any) -> str:
 
 
 def _seconds(row: Row, field: str, decides_slice: bool) -> float | None:
-    written = seconds = row.get(field)
+    written: Any = row.get(field)
     if written is None or written == "":
         row.pop(field, None)
         return None
+    seconds: Any = written
     if isinstance(written, str) and (clock := _CLOCK.fullmatch(written.strip())):
         # Any other duration is checked against its file, so a wrong reading of it could not go unseen.
         if decides_slice and _THOUSANDS_OR_DECIMAL.fullmatch(written):
             raise EartuneError(f"the comma in the {field} {written} could mark decimals or thousands. Use a point.")
         seconds = int(clock[1] or 0) * 3600 + int(clock[2] or 0) * 60 + float(clock[3].replace(",", "."))
-    if type(seconds) not in (int, float) or math.isnan(seconds) or not 0 <= seconds < _MOST_SECONDS:
+    if type(seconds) not in (int, float) or not 0 <= seconds < _MOST_SECONDS:
         raise EartuneError(f"the {field} {written!r} is not a time. Give seconds, such as 2.5.")
     row[field] = seconds = float(seconds)
     return seconds

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from eartune.core.records import AudioRef, Example
 from eartune.data.shared_audio import Match, match_clips
@@ -73,7 +73,7 @@ def _rows_of(clips: set[AudioRef], examples: Sequence[Example]) -> dict[AudioRef
 
 
 def _first_rows_with(
-    wanted: set[Hashable], train: Sequence[Example], keys: Callable[[Example], Iterable[Hashable]]
+    wanted: set[Any], train: Sequence[Example], keys: Callable[[Example], Iterable[Hashable]]
 ) -> dict[Hashable, int]:
     """Only held-out keys are kept, so train can be any size."""
     first: dict[Hashable, int] = {}

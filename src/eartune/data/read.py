@@ -180,7 +180,7 @@ class _ExampleBuilder:
             path = os.path.expanduser(path)  # noqa: PTH111
         if path[0] != "/" and path[1:3] != ":/":
             # Common Voice names its clips without their folder.
-            in_clips = self._has_clips_folder and "/" not in path and not (self._folder / path).exists()
+            in_clips = self._has_clips_folder and "/" not in path and not os.access(self._prefix + path, os.F_OK)
             path = f"{self._prefix}clips/{path}" if in_clips else self._prefix + path
         if "/../" in path:
             return str(Path(path).parent.resolve() / Path(path).name)

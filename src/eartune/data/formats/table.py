@@ -75,8 +75,9 @@ def _has_literal_quotes(header: list[str], body: list[str]) -> bool:
 
 
 def _records(body: list[str], separator: str, literal: bool) -> Iterator[tuple[int, list[str] | EartuneError]]:
-    quoting = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
-    reader = csv.reader(body, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        body, delimiter=separator, quotechar=None if literal else '"', skipinitialspace=True, strict=True
+    )
     while reader.line_num < len(body):
         first = reader.line_num + 1
         try:

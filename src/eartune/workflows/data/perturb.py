@@ -52,7 +52,8 @@ def data_perturb(
 
 def _write_copy(clip: AudioRef, folder: Path, speed: float, snr: float | None, seed: int) -> tuple[AudioRef, int]:
     # The name covers everything that shapes the copy, so the audio of an earlier manifest is never changed.
-    name = fingerprint(audio_fingerprint(clip), speed, snr, str(seed))
+    # With the path in it, two threads never write the copies of duplicate files under one name.
+    name = fingerprint(audio_fingerprint(clip), clip.path, speed, snr, str(seed))
     samples = change_speed(load_audio(clip), speed)
     if snr is not None:
         samples = add_noise(samples, snr, seeded(int(name, 16)))
