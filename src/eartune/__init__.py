@@ -27,6 +27,6 @@ def __getattr__(name: str) -> Any:
     # Verbs load on first use, so that scoring a file never waits for torch.
     if name in _VERBS:
         return getattr(import_module(f"eartune.workflows.{name}"), name)
-    if name == "data":
-        return import_module("eartune.data")
+    if name.startswith("data_"):
+        return getattr(import_module("eartune.workflows.data"), name)
     raise AttributeError(f"module 'eartune' has no attribute {name!r}")

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from eartune.cli.options import SkipBad
 from eartune.cli.output import JsonFlag, emit
 from eartune.core.errors import UsageError
 from eartune.core.progress import say
@@ -21,7 +22,6 @@ Column = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output that exists, even the input.")]
-SkipBad = Annotated[bool, typer.Option("--skip-bad", help="Leave bad rows out, and count them.")]
 TargetField = Annotated[str, typer.Option(help="The field that a model should learn to write.")]
 
 _SHOWN = 8

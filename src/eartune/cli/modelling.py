@@ -1,3 +1,144 @@
+"""The verbs that run a model."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+import eartune
+from eartune.cli.options import ColumnNames, NormalizerName, SkipBad, TargetField, parse_pairs
+from eartune.cli.output import JsonFlag, emit
+
 app = typer.Typer(no_args_is_help=True)
+
+Model = Annotated[str, typer.Option(help="A model folder, a run folder or a Hub name.")]
+TaskName = Annotated[
+    str | None, typer.Option("--task", help="Default: the task that the model was tuned for, or else asr.")
+]
+Prompt = Annotated[str | None, typer.Option(help="For rows with no `context` of their own.")]
+Language = Annotated[str | None, typer.Option(help="For rows with no `lang` of their own, such as en.")]
+Settings = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A recipe setting. Repeatable.")]
+RunFolder = Annotated[Path, typer.Option(help="The run folder. Repeat the command to resume it.")]
+
+
+@app.command()
+def demo(out: RunFolder = Path("runs/demo"), as_json: JsonFlag = False) -> None:
+    """Fine-tune on synthetic speech. Needs no data, and takes a few minutes."""
+    _finish_run(eartune.demo(out), out, as_json)
+
+
+@app.command()
+def finetune(
+    train: Annotated[list[str], typer.Option(metavar="DATA[:WEIGHT]", help="Repeat it to blend several sets.")],
+    out: RunFolder,
+    model: Annotated[str | None, typer.Option(help="A speech model to adapt: a folder or a Hub name.")] = None,
+    encoder: Annotated[str | None, typer.Option(help="Or a Whisper model, whose encoder is joined to --llm.")] = None,
+    llm: Annotated[str | None, typer.Option(help="A causal language model, for --encoder.")] = None,
+    dev: Annotated[str | None, typer.Option(help="Chooses the checkpoint. Default: split off train.")] = None,
+    test: Annotated[str | None, typer.Option(help="Decoded once, for the verdict.")] = None,
+    guard: Annotated[str | None, typer.Option(help="General speech that must not get worse.")] = None,
+    rival: Annotated[str | None, typer.Option(help="Another model, scored beside the result.")] = None,
+    task: TaskName = None,
+    target_field: TargetField = None,
+    prompt: Prompt = None,
+    language: Language = None,
+    normalizer: NormalizerName = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Default: from the amount of data.")] = None,
+    seed: int | None = None,
+    columns: ColumnNames = None,
+    skip_bad: SkipBad = False,
+    recipe: Annotated[Path | None, typer.Option(help="A YAML file of settings.")] = None,
+    settings: Settings = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train on labelled recordings, and prove whether the model got better."""
+    report = eartune.finetune(
+        train=train,
+        out=out,
+        model=model,
+        encoder=encoder,
+        llm=llm,
+        dev=dev,
+        test=test,
+        guard=guard,
+        rival=rival,
+        epochs=epochs,
+        seed=seed,
+        recipe=recipe,
+        **_reading(task, target_field, normalizer, columns, skip_bad),
+        **_asking(prompt, language, settings),
+    )
+    _finish_run(report, out, as_json)
+
+
+@app.command("eval")
+def evaluate(
+    model: Model,
+    data: Annotated[str, typer.Option(help="Labelled recordings.")],
+    out: Annotated[Path, typer.Option(help="The predictions file. Repeat the command to resume it.")],
+    task: TaskName = None,
+    target_field: TargetField = None,
+    prompt: Prompt = None,
+    language: Language = None,
+    normalizer: NormalizerName = None,
+    engine: str = "builtin",
+    columns: ColumnNames = None,
+    skip_bad: SkipBad = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out if it exists.")] = False,
+    settings: Settings = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Decode a data set with a model, and score it."""
+    from eartune.results.terminal import describe_score
+
+    options = _reading(task, target_field, normalizer, columns, skip_bad) | _asking(prompt, language, settings)
+    score = eartune.eval(model, data, out, engine=engine, overwrite=overwrite, **options)
+    emit(score, describe_score(score), as_json)
+
+
+@app.command()
+def transcribe(
+    model: Model,
+    audio: Annotated[list[Path], typer.Argument(help="Audio files, or folders of them.")],
+    prompt: Prompt = None,
+    language: Language = None,
+    settings: Settings = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print the text of recordings of any length: alone for one file, after each file's name for several."""
+    result = eartune.transcribe(model, audio, **_asking(prompt, language, settings))
+    entries = result["transcripts"]
+    lines = [f"{entry['audio_filepath']}\t{' '.join(entry['text'].split())}" for entry in entries]
+    emit(result, entries[0]["text"] if len(audio) == 1 and audio[0].is_file() else "\n".join(lines), as_json)
+
+
+@app.command()
+def report(run: Path, as_json: JsonFlag = False) -> None:
+    """Print a finished run's summary, and write its report.html again."""
+    _show_run(eartune.report(run), run, as_json)
+
+
+def _reading(
+    task: str | None, target_field: str | None, normalizer: str | None, columns: list[str] | None, skip_bad: bool
+) -> dict[str, Any]:
+    from eartune.data.columns import parse_columns
+
+    named = {"task": task, "target_field": target_field, "normalizer": normalizer}
+    return {**named, "columns": parse_columns(columns), "skip_bad": skip_bad}
+
+
+def _asking(prompt: str | None, language: str | None, settings: list[str] | None) -> dict[str, Any]:
+    return {"prompt": prompt, "language": language, "settings": parse_pairs("--set", settings, "lora.rank=16")}
+
+
+def _show_run(report: dict[str, Any], run: Path, as_json: bool) -> None:
+    from eartune.results.report import summarize
+
+    model = f"\nModel:  {run / 'model'}" if report["verdict"]["exported"] else ""
+    emit(report, f"{summarize(report)}\n\nReport: {run / 'report.html'}{model}", as_json)
+
+
+def _finish_run(report: dict[str, Any], run: Path, as_json: bool) -> None:
+    _show_run(report, run, as_json)
+    if not report["verdict"]["exported"]:
+        raise typer.Exit(1)

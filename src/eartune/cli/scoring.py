@@ -6,23 +6,18 @@ from typing import Annotated, Any
 import typer
 
 import eartune
+from eartune.cli.options import ColumnNames, NormalizerName, TargetField, parse_pairs
 from eartune.cli.output import JsonFlag, emit
-from eartune.core.errors import UsageError
 
 app = typer.Typer(no_args_is_help=True)
 
 TaskName = Annotated[
     str, typer.Option("--task", help="asr, translation, qa, classification, multilabel, detection or regression.")
 ]
-TargetField = Annotated[str | None, typer.Option(help="The field that holds the reference. Default: the task's own.")]
-NormalizerName = Annotated[str | None, typer.Option(help="default, none, english, basic or leaderboard.")]
 MetricName = Annotated[str | None, typer.Option(help="The headline metric, such as cer, chrf or macro_f1.")]
 Labels = Annotated[list[str] | None, typer.Option("--label", help="Repeat for each label. Default: those in the file.")]
 Synonyms = Annotated[list[str] | None, typer.Option("--synonym", metavar="WORDING=LABEL", help="Repeatable.")]
 Positive = Annotated[str | None, typer.Option(help="For detection, the label that a high label_score means.")]
-ColumnNames = Annotated[
-    list[str] | None, typer.Option("--column", metavar="FIELD=COLUMN", help="Such as pred_text=output. Repeatable.")
-]
 
 
 @app.command()
@@ -99,15 +94,13 @@ def _options(
 ) -> dict[str, Any]:
     from eartune.data.columns import parse_columns
 
-    if wrong := [option for option in synonyms or () if "=" not in option]:
-        raise UsageError(f"--synonym takes WORDING=LABEL, such as furious=anger, not {wrong[0]!r}.")
     options = {
         "target_field": target_field,
         "normalizer": normalizer,
         "columns": parse_columns(columns),
         "metric": metric,
         "labels": labels,
-        "synonyms": dict(option.split("=", 1) for option in synonyms or ()),
+        "synonyms": parse_pairs("--synonym", synonyms, "furious=anger"),
         "positive": positive,
     }
     return {name: value for name, value in options.items() if value}

@@ -28,11 +28,11 @@ class Leak:
 
 def find_leaks(train: Sequence[Example], test: Sequence[Example], ngram: int = NGRAM_WORDS) -> list[Leak]:
     """Audio leaks name every row of either side that is in one. Text and speaker leaks name each test row once."""
-    return [
-        *find_audio_leaks(train, {"test": test})["test"],
-        *_text_leaks(train, test, ngram),
-        *_speaker_leaks(train, test),
-    ]
+    return find_audio_leaks(train, {"test": test})["test"] + find_metadata_leaks(train, test, ngram)
+
+
+def find_metadata_leaks(train: Sequence[Example], test: Sequence[Example], ngram: int = NGRAM_WORDS) -> list[Leak]:
+    return [*_text_leaks(train, test, ngram), *_speaker_leaks(train, test)]
 
 
 def find_audio_leaks(train: Sequence[Example], held_out: Mapping[str, Sequence[Example]]) -> dict[str, list[Leak]]:

@@ -38,12 +38,22 @@ class Batcher:
     @torch.inference_mode()
     def step(self) -> list[Job]:
         """Add one token to every running job. Returns those that finished."""
+        if max(self.running) >= 2 * len(self.running):
+            self._compact()
         model, slots, jobs = self._model, list(self.running), self.running.values()
         ids, positions = [job.tokens[-1] for job in jobs], [len(job.row.prompt) + len(job.tokens) - 1 for job in jobs]
         inputs = torch.tensor([ids, positions, slots], device=model.compute.device)
         layout = Step(self._cache, inputs[2], inputs[1], max(slots) + 1, max(positions) + 1)
         with model.compute.autocast():
             return self._record(slots, _choose(model, model.advance(inputs[0], inputs[1], layout), inputs[1]))
+
+    def _compact(self) -> None:
+        """Attention reads every slot up to the highest in use, so stragglers move down."""
+        count = len(self.running)
+        sources, targets = [slot for slot in self.running if slot >= count], [s for s in self._free if s < count]
+        self._cache.move(sources, targets)
+        self.running.update({target: self.running.pop(source) for source, target in zip(sources, targets, strict=True)})
+        self._free = list(range(count, self._cache.slots))
 
     def _record(self, slots: Sequence[int], tokens: Tensor) -> list[Job]:
         finished = []

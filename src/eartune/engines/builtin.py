@@ -23,7 +23,9 @@ Queue = Iterator[tuple[Job, list[Fetched]]]
 
 
 class BuiltinEngine:
-    def __init__(self, model: SpeechLM, limits: Limits, rows: int | None = None, hearing: Hearing | None = None) -> None:
+    def __init__(
+        self, model: SpeechLM, limits: Limits, rows: int | None = None, hearing: Hearing | None = None
+    ) -> None:
         self._model, self._limits, self._hearing = model, limits, hearing or Hearing(model)
         on_cpu = model.compute.device.type == "cpu"
         self._rows = rows or (_NATIVE_ROWS if model.unpackable else 64 if on_cpu else 256)

@@ -75,7 +75,9 @@ class Hearing:
         most_clips, most_seconds = (12, 32) if self._model.compute.device.type == "cpu" else (64, 480)
         batch: list[int] = []
         for index in sorted(range(len(samples)), key=lambda index: -samples[index]):
-            if batch and (len(batch) == most_clips or (len(batch) + 1) * samples[batch[0]] > most_seconds * SAMPLE_RATE):
+            if batch and (
+                len(batch) == most_clips or (len(batch) + 1) * samples[batch[0]] > most_seconds * SAMPLE_RATE
+            ):
                 yield batch
                 batch = []
             batch.append(index)

@@ -33,6 +33,10 @@ class KVCache:
         keys, values = self._stored[layer]
         keys[slots, :, positions], values[slots, :, positions] = key, value
 
+    def move(self, sources: Sequence[int], targets: Sequence[int]) -> None:
+        for stored in self._stored.values():
+            stored[:, targets] = stored[:, sources]
+
 
 def _room_for(positions: int) -> int:
     return (positions + positions // 8 + 63) // 32 * 32
@@ -42,7 +46,7 @@ class Prefill:
     """Attention within a pack of prompts, which also puts each row's keys and values in its slot."""
 
     def __init__(self, cache: KVCache, pack: Pack, slots: Sequence[int]) -> None:
-        self.cache, self.slots, self._pack = cache, slots, pack
+        self._cache, self._slots, self._pack = cache, slots, pack
         lengths = [len(place) for place in pack.places]
         self._room = _room_for(max(lengths))
         self._tokens = torch.as_tensor(np.concatenate(pack.places), device=pack.ids.device)
@@ -52,29 +56,35 @@ class Prefill:
     def attend(
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
     ) -> Tensor:
-        self.cache.write(layer, self._token_slots, self._positions, key[self._tokens], value[self._tokens], self._room)
+        self._cache.write(layer, self._token_slots, self._positions, key[self._tokens], value[self._tokens], self._room)
         return self._pack.layout.attend(layer, query, key, value, scale, window)
+
+    def store_evenly(self, layer: nn.Module, key: Tensor, value: Tensor) -> None:
+        """Store keys that are not the pack's tokens, such as its audio's: the same number for each row."""
+        each, slots = len(key) // len(self._slots), torch.tensor(self._slots, device=key.device)
+        positions = torch.arange(each, device=key.device).repeat(len(slots))
+        self._cache.write(layer, slots.repeat_interleave(each), positions, key, value, each)
 
 
 class Step:
     """Attention for one new token in each of some slots. `rows` and `span` are above every slot and position."""
 
     def __init__(self, cache: KVCache, slots: Tensor, positions: Tensor, rows: int, span: int) -> None:
-        self.cache, self._slots, self._positions, self._rows, self._span = cache, slots, positions, rows, span
+        self._cache, self._slots, self._positions, self._rows, self._span = cache, slots, positions, rows, span
         self._reach = positions.new_zeros(rows).index_copy_(0, slots, positions)[:, None]
         self._masks: dict[int | None, Tensor] = {}
 
     def attend(
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
     ) -> Tensor:
-        fits = self.cache.stored(layer).shape[3] >= self._span
-        self.cache.write(layer, self._slots, self._positions, key, value, 0 if fits else _room_for(self._span))
+        fits = self._cache.stored(layer).shape[3] >= self._span
+        self._cache.write(layer, self._slots, self._positions, key, value, 0 if fits else _room_for(self._span))
         if window not in self._masks:
             self._masks[window] = visibility(self._reach, self._span, window, query)
         return self.attend_stored(layer, query, scale, self._masks[window])
 
     def attend_stored(self, layer: nn.Module, query: Tensor, scale: float | None, mask: Tensor | None) -> Tensor:
-        keys, values = self.cache.stored(layer)[:, : self._rows, :, : None if mask is None else mask.shape[-1]]
+        keys, values = self._cache.stored(layer)[:, : self._rows, :, : None if mask is None else mask.shape[-1]]
         # The queries go to their slots: gathering the keys instead would copy the whole cache at every step.
         spread = query.new_zeros(self._rows, *query.shape[1:]).index_copy_(0, self._slots, query)
         # Query heads that share keys pose as several queries of one head, so each key is read once.

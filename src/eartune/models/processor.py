@@ -38,6 +38,7 @@ class Processor(ABC):
     # Whether a longer clip, or several clips in a row, can be heard whole.
     hears_long_clips: bool = True
     hears_several_clips: bool = True
+    follows_prompts: bool = True
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
@@ -83,4 +84,6 @@ class Processor(ABC):
         return self._control.sub(lambda found: f"{found[0][0]}{_BREAK}{found[0][1:]}", text)
 
     def tokenize(self, text: str) -> list[int]:
-        return [token for piece in text.split(_BREAK) for token in self.tokenizer.encode(piece, add_special_tokens=False)]
+        return [
+            token for piece in text.split(_BREAK) for token in self.tokenizer.encode(piece, add_special_tokens=False)
+        ]

@@ -44,7 +44,9 @@ def _sample(model: SpeechLM) -> tuple[list[TokenRow], list[Tensor]]:
     return rows, model.encode([wave.to(model.compute.device) for wave in waves])
 
 
-def _compare(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor], native: list[Tensor], slides: bool) -> str | None:
+def _compare(
+    model: SpeechLM, rows: list[TokenRow], clips: list[Tensor], native: list[Tensor], slides: bool
+) -> str | None:
     against_native, against_itself = _TOLERANCES[model.compute.dtype]
     packed, windows = _packed_logits(model, rows, clips)
     other_first = replace(rows[0], target=rows[0].target[-2::-1] + rows[0].target[-1:])

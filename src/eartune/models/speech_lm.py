@@ -74,6 +74,11 @@ class SpeechLM(nn.Module, ABC):
         """The tensors that `calibrate` changes during training, which checkpoints must hold."""
         return {}
 
+    def release(self) -> None:
+        """Give the weights' memory back, whoever still refers to the model. It cannot run afterwards."""
+        for parameter in self.parameters():
+            parameter.data = parameter.data.new_empty(0)
+
     @property
     def decoder(self) -> Any:
         """The LLM without its output layer."""
@@ -117,6 +122,9 @@ class SpeechLM(nn.Module, ABC):
     def constrain(self, logits: Tensor, positions: Tensor) -> Tensor:
         """Rule out the tokens that the model's own decoding rules out after each position."""
         return logits
+
+    def permit(self, opening_tokens: set[int], tokens: set[int]) -> None:
+        """Stop ruling out the tokens that the training answers open with, and those that they hold."""
 
     def native_logits(self, rows: Sequence[TokenRow], clips: Sequence[Tensor]) -> Tensor:
         """[rows, longest, vocabulary], with each row's tokens first and padding after."""

@@ -49,7 +49,9 @@ def load_tensors(module: nn.Module, file: Path) -> None:
     module.load_state_dict(tensors)
 
 
-def refuse_mismatch(source: Path, missing: Collection[str], unused: Collection[str], misshapen: Collection[str]) -> None:
+def refuse_mismatch(
+    source: Path, missing: Collection[str], unused: Collection[str], misshapen: Collection[str]
+) -> None:
     kinds = {"missing": missing, "unused": unused, "of another shape than the config says": misshapen}
     problems = [
         f"{len(names)} {kind} ({', '.join(sorted(names)[:_NAMES_SHOWN])}{', ...' * (len(names) > _NAMES_SHOWN)})"

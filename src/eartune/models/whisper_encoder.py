@@ -62,7 +62,9 @@ class WindowedEncoder(nn.Module):
         """[frames, width] for each wave of at most 30 s: its own frames and whatever padding the window computes."""
         window = window or self.window
         lengths = [
-            self.window_frames if window == "padded" else min(self.window_frames, count_frames(len(wave)) + _TAIL_FRAMES)
+            self.window_frames
+            if window == "padded"
+            else min(self.window_frames, count_frames(len(wave)) + _TAIL_FRAMES)
             for wave in waves
         ]
         if window == "memory":

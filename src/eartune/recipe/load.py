@@ -1,29 +1,21 @@
 """Recipes from YAML files and `--set` overrides."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from eartune.core.errors import EartuneError, UsageError, suggest
+from eartune.core.errors import EartuneError, suggest
 from eartune.core.files import StrPath, atomic
 from eartune.recipe.schema import Recipe
 
 _MAX_RECIPE_BYTES = 1 << 20
 
 
-def parse_assignments(assignments: Iterable[str], option: str = "--set") -> dict[str, str]:
-    pairs = [assignment.partition("=") for assignment in assignments]
-    for key, equals, _ in pairs:
-        if not equals:
-            raise UsageError(f"{option} {key} has no value. Write {option} {key}=VALUE.")
-    return {key.strip(): value for key, _, value in pairs}
-
-
-def load_recipe(file: StrPath | None = None, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """The file's settings with the overrides on top. An override of None changes nothing."""
+def load_recipe(file: StrPath | None = None, *overrides: Mapping[str, Any] | None) -> Recipe:
+    """The file's settings with each set of overrides on top. An override of None changes nothing."""
     known = Recipe().flat()
     flat: dict[str, Any] = {}
     places: dict[str, tuple[StrPath | None, int | None]] = {}
@@ -31,7 +23,7 @@ def load_recipe(file: StrPath | None = None, overrides: Mapping[str, Any] | None
         if name in flat:
             raise EartuneError(f"{name} is set twice. Remove one.", file, line)
         flat[name], places[name] = value, (file, line)
-    for name, value in (overrides or {}).items():
+    for name, value in (item for layer in overrides for item in (layer or {}).items()):
         if value is not None:
             flat[name.lower()], places[name.lower()] = value, (None, None)
     for name in flat:

@@ -27,6 +27,7 @@ class Transcription(Task):
     usual_fields = ("text",)
     metric_names = (*_UNITS, "entity_recall")
     default_normalizer = "default"
+    acoustic = True
 
     def default_prompt(self, examples: Sequence[Example]) -> str:
         return "Transcribe the audio."

@@ -40,7 +40,9 @@ def make_batch(model: SpeechLM, rows: list[TokenRow], fetched: list[Fetched]) ->
     return Batch(rows, fetched, pack, torch.as_tensor(supervised, device=device), torch.tensor(labels, device=device))
 
 
-def load_batch(model: SpeechLM, lessons: Sequence[Lesson], draws: Sequence[Draw], hearing: Hearing, recipe: Recipe) -> Batch:
+def load_batch(
+    model: SpeechLM, lessons: Sequence[Lesson], draws: Sequence[Draw], hearing: Hearing, recipe: Recipe
+) -> Batch:
     settings, rows, fetched = recipe.augment, [], []
     for draw in draws:
         lesson = lessons[draw.lesson]

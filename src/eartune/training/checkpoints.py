@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from eartune.core.errors import EartuneError
-from eartune.core.files import atomic, remove
+from eartune.core.files import atomic
 from eartune.models.adapt import trainable
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import explained, refuse_mismatch
@@ -75,13 +75,6 @@ class Checkpoints:
             for name, tensor in weights.items():
                 tensor.copy_(stored.get_tensor(name))
             return {name: stored.get_tensor(name).clone() for name in moments}, stored.metadata()
-
-
-def prune(folder: Path, keep_steps: list[int]) -> None:
-    """Once a run is finished, its optimizer state and its weaker candidates are of no more use."""
-    for file in folder.glob("*.safetensors"):
-        if file.stem not in {f"step-{step}" for step in keep_steps}:
-            remove(file)
 
 
 def _save(file: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:

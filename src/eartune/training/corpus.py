@@ -43,12 +43,16 @@ class Corpus:
         # [lessons, speeds]. Zero marks a speed at which the lesson would not fit the model.
         self.costs = np.zeros((len(lessons), len(self.speeds)), dtype=np.int64)
         self.target_lengths = np.zeros(len(lessons), dtype=np.int64)
+        self.opening_tokens: set[int] = set()
+        self.tokens: set[int] = set()
         prefix = lessons[0].tokens(model).prompt if model.shares_prefix and not model.unpackable else []
         for index, lesson in enumerate(lessons):
             for variant, speed in enumerate(self.speeds):
                 row = lesson.tokens(model, speed)
                 self.costs[index, variant] = 0 if model.processor.why_unfit(row) else model.processor.cost(row)
             self.target_lengths[index] = len(row.target)
+            self.opening_tokens.add(row.target[0])
+            self.tokens.update(row.target)
             prefix = prefix and shared_prefix([[*prefix, 0], row.prompt])
         # A pack pays for the common opening once.
         self.prefix_length = len(prefix)

@@ -1,12 +1,11 @@
 """The training loop."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.utils.tensorboard import SummaryWriter
 
 from eartune.audio.decode import load_audio
@@ -22,7 +21,7 @@ from eartune.training.align import align_connector
 from eartune.training.batches import Batch, load_batch
 from eartune.training.checkpoints import Checkpoints, Position
 from eartune.training.corpus import Corpus
-from eartune.training.loss import token_losses
+from eartune.training.loss import accumulate
 from eartune.training.optimizer import learning_rate_scale, make_optimizer
 from eartune.training.schedule import Draw, Schedule, into_packs
 
@@ -52,7 +51,10 @@ class Trainer:
 
     def train(self, run: Path, evaluate: Callable[[int], dict[str, float]]) -> Position:
         """Train to the end from wherever the run stopped. `evaluate` gets each candidate's step while it is loaded."""
-        optimizer, checkpoints = make_optimizer(self._model, self._recipe), Checkpoints(run / "checkpoints", self._model)
+        optimizer, checkpoints = (
+            make_optimizer(self._model, self._recipe),
+            Checkpoints(run / "checkpoints", self._model),
+        )
         started = time.perf_counter()
         if saved := checkpoints.load_state(optimizer):
             say(f"Resuming after step {saved.step} of {len(self.schedule)}.")
@@ -84,17 +86,6 @@ class Trainer:
                     self._model.calibrate(waves, position.step)
                 advance(1)
 
-    def load_pack(self, draws: Sequence[Draw]) -> Batch:
-        return load_batch(self._model, self._corpus.lessons, draws, self._hearing, self._recipe)
-
-    def accumulate(self, batch: Batch, weight: float) -> Tensor:
-        """Add a batch's gradient, and return its token losses."""
-        enter_training(self._model)
-        clips = self._hearing.hear(batch.fetched)
-        if dropout := self._recipe.connector.dropout:
-            clips = [F.dropout(clip, dropout) for clip in clips]
-        return token_losses(self._model, batch, clips, weight)
-
     def _prepare(self, resumed: bool) -> None:
         self._model.eval()
         lessons, augment = self._corpus.lessons, self._recipe.augment
@@ -108,7 +99,9 @@ class Trainer:
         assert self._recipe.train.tokens_per_pack
         budget = self._recipe.train.tokens_per_pack - self._corpus.prefix_length
         packs = into_packs(draws, budget, padded=bool(self._model.unpackable))
-        return [draw for pack in packs for draw in pack], [self.load_pack(pack) for pack in packs]
+        return [draw for pack in packs for draw in pack], [
+            load_batch(self._model, self._corpus.lessons, pack, self._hearing, self._recipe) for pack in packs
+        ]
 
     def _step(
         self, draws: list[Draw], batches: list[Batch], optimizer: torch.optim.Optimizer, position: Position
@@ -116,7 +109,9 @@ class Trainer:
         """One update. Returns its loss, or None if it was not finite and so was not applied."""
         torch.manual_seed(int(seeded(self._recipe.seed, 4, position.step).integers(1 << 62)))
         labels = sum(len(batch.labels) for batch in batches)
-        losses = torch.cat([self.accumulate(batch, 1 / labels) for batch in batches])
+        losses = torch.cat(
+            [accumulate(self._model, batch, self._hearing, self._recipe, 1 / labels) for batch in batches]
+        )
         norm = nn.utils.clip_grad_norm_(self._parameters, self._recipe.train.max_grad_norm, foreach=True)
         loss, finite = losses.mean(), bool((norm + losses.mean()).isfinite())
         if finite:
@@ -142,15 +137,3 @@ class Trainer:
             )
         say(f"Step {position.step} was not finite and was skipped. Its rows: {places}")
         position.skipped.append(position.step)
-
-
-def enter_training(model: SpeechLM) -> None:
-    """Training mode, except where it would change what a frozen part computes or stores."""
-    if model.training:
-        return
-    model.train()
-    if not trainable(model.parts()["encoder"]):
-        model.parts()["encoder"].eval()
-    for module in model.modules():
-        if isinstance(module, nn.modules.batchnorm._BatchNorm):
-            module.eval()

@@ -3,13 +3,25 @@
 from collections.abc import Callable, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eartune.models.adapt import trainable
+from eartune.models.hearing import Hearing
 from eartune.models.speech_lm import SpeechLM
+from eartune.recipe.schema import Recipe
 from eartune.training.batches import Batch
 
 _POSITIONS_IN_CHUNK = {"cpu": 128, "mps": 256, "cuda": 1024}
+
+
+def accumulate(model: SpeechLM, batch: Batch, hearing: Hearing, recipe: Recipe, weight: float) -> Tensor:
+    """Add a batch's gradient, and return its token losses."""
+    enter_training(model)
+    clips = hearing.hear(batch.fetched)
+    if recipe.connector.dropout:
+        clips = [F.dropout(clip, recipe.connector.dropout) for clip in clips]
+    return token_losses(model, batch, clips, weight)
 
 
 def token_losses(model: SpeechLM, batch: Batch, clips: Sequence[Tensor], weight: float | None = None) -> Tensor:
@@ -30,9 +42,23 @@ def token_losses(model: SpeechLM, batch: Batch, clips: Sequence[Tensor], weight:
     return torch.cat(losses)
 
 
-def supervised_states(model: SpeechLM, batch: Batch, clips: Sequence[Tensor]) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+def supervised_states(
+    model: SpeechLM, batch: Batch, clips: Sequence[Tensor]
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """What the model computes at the supervised positions, and the function that turns it into logits."""
     with model.compute.autocast():
         if batch.pack is None:
             return model.native_logits(batch.rows, clips).flatten(0, 1)[batch.supervised], Tensor.float
         return model.read(batch.pack, clips, batch.pack.layout).index_select(0, batch.supervised), model.logits
+
+
+def enter_training(model: SpeechLM) -> None:
+    """Training mode, except where it would change what a frozen part computes or stores."""
+    if model.training:
+        return
+    model.train()
+    if not trainable(model.parts()["encoder"]):
+        model.parts()["encoder"].eval()
+    for module in model.modules():
+        if isinstance(module, nn.modules.batchnorm._BatchNorm):
+            module.eval()

@@ -67,7 +67,9 @@ class Schedule:
             steps = self.epoch(epoch)
             self._steps_in_epoch.append(len(steps))
             self.tokens += sum(draw.cost for step in steps for draw in step) + len(steps) * corpus.prefix_length
-            self.audio_seconds += float(sum(corpus.seconds[draw.lesson] / draw.speed for step in steps for draw in step))
+            self.audio_seconds += float(
+                sum(corpus.seconds[draw.lesson] / draw.speed for step in steps for draw in step)
+            )
 
     def __len__(self) -> int:
         return sum(self._steps_in_epoch)

@@ -56,10 +56,10 @@ def demo(out: StrPath = "runs/demo") -> dict[str, Any]:
         train=[speech / "train.json"],
         dev=speech / "dev.json",
         test=speech / "test.json",
-        encoder="openai/whisper-tiny",
-        llm="HuggingFaceTB/SmolLM2-135M-Instruct",
+        model="openai/whisper-tiny",
         epochs=4,
-        seed=0,
+        settings={"train.evaluations": 2},
+        prepared=speech,
     )
 
 

@@ -43,7 +43,9 @@ class Composed(SpeechLM):
     family = "composed"
     defaults: ClassVar[dict[str, Any]] = {"encoder.train": "frozen", "lora.targets": "attention"}
 
-    def __init__(self, encoder: Path, llm: Path, architecture: Architecture, compute: Compute, card: Card, recipe: Recipe) -> None:
+    def __init__(
+        self, encoder: Path, llm: Path, architecture: Architecture, compute: Compute, card: Card, recipe: Recipe
+    ) -> None:
         whisper = _load_encoder(encoder, compute.dtype)
         causal_lm = load_pretrained(AutoModelForCausalLM, llm, compute.dtype)
         accept_layouts(causal_lm)

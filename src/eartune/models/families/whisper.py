@@ -1,0 +1,216 @@
+"""Whisper as a recogniser in its own right. Its decoder takes the LLM's place, and hears through cross-attention."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
+from transformers.modeling_outputs import BaseModelOutput
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
+from eartune.core.errors import EartuneError, suggest
+from eartune.core.files import write_json
+from eartune.core.records import Request
+from eartune.models.adapt import trainable
+from eartune.models.attention import Layout, Segments, accept_layouts
+from eartune.models.device import Compute
+from eartune.models.export import export_pretrained
+from eartune.models.kv_cache import Prefill, Step
+from eartune.models.pack import Pack
+from eartune.models.processor import Processor, TokenRow
+from eartune.models.source import Card, read_config
+from eartune.models.speech_lm import SpeechLM
+from eartune.models.strict import load_companion, load_pretrained
+from eartune.models.whisper_encoder import WindowedEncoder, count_frames, keys_with_memory
+from eartune.recipe.schema import Recipe
+
+# While the encoder trains, the padding that the export will compute drifts from the one remembered.
+_STEPS_BETWEEN_MEMORIES = 10
+
+
+class WhisperProcessor(Processor):
+    hears_long_clips = hears_several_clips = follows_prompts = False
+
+    def __init__(self, tokenizer: Any, whisper: Any, task: str) -> None:
+        super().__init__(tokenizer)
+        config = whisper.generation_config
+        if getattr(config, "no_timestamps_token_id", None) is None:
+            raise EartuneError("this Whisper has no generation_config.json. Copy it from the model it was tuned from.")
+        self.terminator, self.stop_ids = tokenizer.eos_token_id, frozenset([tokenizer.eos_token_id])
+        self.max_positions = whisper.config.max_target_positions
+        self.start = config.decoder_start_token_id
+        self.languages = {name.strip("<|>"): token for name, token in getattr(config, "lang_to_id", {}).items()}
+        if not getattr(config, "is_multilingual", True):
+            self.languages = {}
+        # What follows the language, in a model that has languages.
+        self.closing = [config.task_to_id[task]] if self.languages else []
+        self.closing.append(config.no_timestamps_token_id)
+
+    def audio_tokens(self, samples: int) -> int:
+        # The encoder's frames are not tokens, but take about this much work beside the decoder's.
+        return -(-count_frames(samples) // 4)
+
+    def cost(self, row: TokenRow) -> int:
+        return len(row.inputs) + sum(map(self.audio_tokens, row.samples))
+
+    def prompt_ids(self, request: Request, samples: Sequence[int]) -> list[int]:
+        """With no language the prompt stops short, and `constrain` has the model choose one."""
+        if not self.languages:
+            return [self.start, *self.closing]
+        if not request.language:
+            return [self.start]
+        return [self.start, self.languages[self.language_code(request.language)], *self.closing]
+
+    def target_ids(self, request: Request, text: str) -> list[int]:
+        if self.languages and not request.language:
+            raise EartuneError("Whisper must be told the language that it trains on. Pass --language, such as en.")
+        return super().target_ids(request, f" {text}" if text else "")
+
+    def language_code(self, language: str) -> str:
+        name = language.strip().lower()
+        code = TO_LANGUAGE_CODE.get(name, name.replace("_", "-").partition("-")[0])
+        if code not in self.languages:
+            advice = "For a new language, use the code of the nearest one that it has."
+            raise EartuneError(f"Whisper has no language {language!r}. {suggest(code, self.languages)} {advice}")
+        return code
+
+
+class Whisper(SpeechLM):
+    """It always decodes with its native 30 s window. `encoder.window` only chooses how it trains."""
+
+    family = "whisper"
+    shares_prefix = False
+    defaults: ClassVar[dict[str, Any]] = {"lora.targets": "all"}
+    processor: WhisperProcessor
+    _ruled_out: Tensor
+
+    def __init__(self, folder: Path, compute: Compute, recipe: Recipe) -> None:
+        if recipe.encoder.window == "true_length":
+            raise EartuneError("Whisper's decoder fails without padding. Set encoder.window to memory or padded.")
+        whisper, card = load_pretrained(WhisperForConditionalGeneration, folder, compute.dtype), Card.load(folder)
+        accept_layouts(whisper)
+        task = "translate" if (recipe.task or card.task) == "translation" else "transcribe"
+        super().__init__(
+            WhisperProcessor(load_companion(AutoTokenizer, folder), whisper, task), compute, card, [folder]
+        )
+        self.whisper, self._task = whisper, task
+        features = load_companion(WhisperFeatureExtractor, folder)
+        self.encoder = WindowedEncoder(whisper.model.encoder, features, recipe.encoder.window or "memory")
+        self.extra_positions = self.encoder.window_frames
+        self.register_buffer("_ruled_out", self._rules(), persistent=False)
+
+    def parts(self) -> dict[str, nn.Module]:
+        return {"encoder": self.encoder, "llm": self.decoder}
+
+    @property
+    def llm(self) -> Any:
+        return self.whisper
+
+    @property
+    def decoder(self) -> Any:
+        return self.whisper.model.decoder
+
+    def architecture_settings(self) -> dict[str, Any]:
+        return {"encoder.window": self.encoder.window}
+
+    def encode(self, waves: Sequence[Tensor]) -> list[Tensor]:
+        return self.encoder(waves, "padded")
+
+    def encode_for_training(self, waves: Sequence[Tensor]) -> list[Tensor]:
+        return self.encoder(waves)
+
+    def calibrate(self, waves: Sequence[Tensor], step: int) -> None:
+        if step == 0 or (step % _STEPS_BETWEEN_MEMORIES == 0 and trainable(self.encoder)):
+            self.encoder.remember(waves)
+
+    def calibration(self) -> dict[str, Tensor]:
+        return dict(self.encoder.memory.named_buffers("memory")) if self.encoder.memory else {}
+
+    def connect(self, clips: Sequence[Tensor]) -> Tensor:
+        short = any(len(clip) < self.encoder.window_frames for clip in clips)
+        return torch.cat([*clips, self.encoder.memory.output] if short and self.encoder.memory else list(clips))
+
+    def read(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
+        keys = keys_with_memory([len(clip) for clip in clips], self.encoder.window_frames)
+        listening = _Listening(layout, Segments(pack.lengths, keys, causal=False, device=pack.ids.device))
+        audio = self.connect(clips)[None]
+        return self.run_decoder(
+            self.decoder.embed_tokens(pack.ids), pack.positions, listening, encoder_hidden_states=audio
+        )
+
+    def advance(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+        tokens = self.decoder.embed_tokens(ids)
+        # The audio's keys are in the cache. A stand-in frame makes each layer run its cross-attention.
+        return self.run_decoder(tokens, positions, _Listening(layout, None), encoder_hidden_states=tokens[None, :1])
+
+    def constrain(self, logits: Tensor, positions: Tensor) -> Tensor:
+        return logits.masked_fill(self._ruled_out[positions.clamp(max=len(self._ruled_out) - 1)], -torch.inf)
+
+    def permit(self, opening_tokens: set[int], tokens: set[int]) -> None:
+        config = self.whisper.generation_config
+        config.suppress_tokens = sorted(set(config.suppress_tokens or ()) - tokens)
+        config.begin_suppress_tokens = sorted(set(config.begin_suppress_tokens or ()) - opening_tokens)
+        self._ruled_out = self._rules().to(self.compute.device)
+
+    def native_logits(self, rows: Sequence[TokenRow], clips: Sequence[Tensor]) -> Tensor:
+        whole = [torch.cat([clip, self.connect([clip])[2 * len(clip) :]]) for clip in clips]
+        ids, _ = self.padded_ids(rows, "right")
+        return self.whisper(encoder_outputs=(torch.stack(whole),), decoder_input_ids=ids, use_cache=False).logits
+
+    def native_generate(self, rows: Sequence[TokenRow], clips: Sequence[Tensor], limit: int) -> list[list[int]]:
+        codes, answers = {token: code for code, token in self.processor.languages.items()}, []
+        for row, clip in zip(rows, clips, strict=True):
+            told = {"task": self._task, "language": codes[row.prompt[1]] if row.prompt[1:] else None} if codes else {}
+            most = min(limit, self.processor.max_positions - len(self._ruled_out))
+            tokens = self.whisper.generate(encoder_outputs=BaseModelOutput(clip[None]), max_new_tokens=most, **told)
+            answers.append([*tokens[0].tolist(), self.processor.terminator])
+        return answers
+
+    def export(self, folder: Path) -> None:
+        export_pretrained(self.whisper, self.sources[0], folder, self.compute)
+        config, file = self.whisper.generation_config, folder / "generation_config.json"
+        settings = {"suppress_tokens": config.suppress_tokens, "begin_suppress_tokens": config.begin_suppress_tokens}
+        if self.processor.languages:
+            # Other tools then ask for what was trained, and do not guess the language.
+            language = self.card.language and self.processor.language_code(self.card.language)
+            settings |= {"task": self._task, "language": language, "forced_decoder_ids": None}
+        write_json(file, read_config(file) | settings)
+
+    def _rules(self) -> Tensor:
+        """For each position of the prompt, and then for all later ones, the tokens that may not come next."""
+        config, processor = self.whisper.generation_config, self.processor
+        choices = [list(processor.languages.values())] if processor.languages else []
+        choices += [[token] for token in processor.closing]
+        rules = torch.ones(len(choices) + 2, self.whisper.config.vocab_size, dtype=torch.bool)
+        for position, allowed in enumerate(choices):
+            rules[position, allowed] = False
+        # Timestamps lie above the text, and were not asked for.
+        rules[len(choices) :, : config.no_timestamps_token_id + 1] = False
+        rules[len(choices) :, config.suppress_tokens or []] = True
+        rules[len(choices), config.begin_suppress_tokens or []] = True
+        return rules
+
+
+class _Listening:
+    """Self-attention goes to the layout. Cross-attention goes to each row's audio, which decoding keeps cached."""
+
+    def __init__(self, layout: Layout, audio: Segments | None) -> None:
+        self._layout, self._audio = layout, audio
+
+    def attend(
+        self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
+    ) -> Tensor:
+        if layer.is_causal:
+            return self._layout.attend(layer, query, key, value, scale, window)
+        if isinstance(self._layout, Step):
+            return self._layout.attend_stored(layer, query, scale, None)
+        if isinstance(self._layout, Prefill):
+            self._layout.store_evenly(layer, key, value)
+        assert self._audio
+        return self._audio.attend(layer, query, key, value, scale, window)
+
+
+def load(folder: Path, compute: Compute, recipe: Recipe) -> Whisper:
+    return Whisper(folder, compute, recipe)

@@ -1,0 +1,50 @@
+"""Settings derived from the task, the model and the data. They never depend on the machine, so quality does not."""
+
+import numpy as np
+
+from eartune.models.speech_lm import SpeechLM
+from eartune.recipe.schema import Recipe
+from eartune.training.corpus import Corpus
+from eartune.training.schedule import Schedule
+
+_LARGEST_STEP_TOKENS = 32_768
+_MOST_EPOCHS = 20
+
+
+def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: bool) -> Recipe:
+    """What trains and how fast. The encoder trains when the answer lies in the sound, and not in what follows it."""
+    recipe = recipe.with_defaults(model.architecture_settings()).with_defaults(model.defaults)
+    recipe = recipe.with_defaults(
+        {
+            "encoder.train": "full" if acoustic else "frozen",
+            "llm.train": "lora",
+            "lora.targets": "all",
+            "lora.alpha": 2 * recipe.lora.rank,
+            "connector.dropout": 0.1 if model.untrained else 0.0,
+            "connector.lr": 3e-4 if model.untrained else 1e-4,
+        }
+    )
+    if not (model.untrained and transcribes):
+        recipe = recipe.with_defaults({"connector.align_epochs": 0})
+    # A wide layer sums more inputs, so each weight must move less for the same change in its output.
+    width = model.llm.config.get_text_config().hidden_size
+    full, lora = min(1e-4, 0.04 / width), min(6e-4, 0.4 / width)
+    return recipe.with_defaults(
+        {
+            "encoder.lr": round(lora if recipe.encoder.train == "lora" else full, 7),
+            "llm.lr": round(lora if recipe.llm.train == "lora" else full, 7),
+        }
+    )
+
+
+def choose_schedule(model: SpeechLM, corpus: Corpus, recipe: Recipe) -> Recipe:
+    hours, costs = corpus.seconds.sum() / 3600, corpus.costs[:, 0]
+    # A small corpus is sized for enough updates, a large one for throughput.
+    per_step = int(np.clip(costs.sum() / 100, 8 * costs.mean(), _LARGEST_STEP_TOKENS))
+    recipe = recipe.with_defaults({"train.tokens_per_step": corpus.prefix_length + per_step})
+    assert recipe.train.tokens_per_step
+    steps_in_epoch = len(Schedule(corpus, 1, recipe.train.tokens_per_step, recipe.seed))
+    epochs = int(np.clip(round(200 / steps_in_epoch), 3 if hours < 100 else 1, _MOST_EPOCHS))
+    recipe = recipe.with_defaults({"train.epochs": epochs, "connector.align_epochs": 2 * epochs})
+    assert recipe.train.epochs
+    return recipe.with_defaults({"train.warmup_steps": round(0.05 * recipe.train.epochs * steps_in_epoch)})

@@ -1,0 +1,126 @@
+"""A few batches before the real run: they size the packs to the free memory, time a step, and fail early."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eartune.core.errors import EartuneError
+from eartune.models.adapt import trainable
+from eartune.models.hearing import Hearing
+from eartune.models.speech_lm import SpeechLM
+from eartune.recipe.schema import Recipe
+from eartune.training.batches import Batch, load_batch
+from eartune.training.corpus import Corpus
+from eartune.training.loss import accumulate, enter_training, supervised_states
+from eartune.training.schedule import Draw, into_packs
+
+# The rest of the free memory is for the backward pass's own tensors, the logits and fragmentation.
+_SHARE_FOR_ACTIVATIONS = 0.6
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    tokens_per_pack: int
+    peak_bytes: int
+    seconds_per_token: float
+    encoder_seconds_per_second: float
+
+
+def rehearse(model: SpeechLM, corpus: Corpus, recipe: Recipe) -> Rehearsal:
+    assert recipe.train.tokens_per_step
+    stage, costs = _Stage(model, corpus, recipe), corpus.costs.max(axis=1)
+    by_cost = np.argsort(-costs, kind="stable")
+    longest = corpus.prefix_length + int(costs[by_cost[0]])
+    trained_bytes = sum(parameter.nbytes for parameter in trainable(model).values())
+    # A gradient and two moments for each trained weight.
+    room = _SHARE_FOR_ACTIVATIONS * (model.compute.free_bytes() - 3 * trained_bytes)
+    try:
+        fitting = int(room / stage.bytes_per_token(by_cost[len(by_cost) // 2]))
+        chosen = recipe.train.tokens_per_pack
+        budget = max(longest, min(recipe.train.tokens_per_step, chosen or fitting))
+        # Without a GPU, running out of memory kills the process, so the estimate has to decide.
+        if room <= 0 or (budget * _SHARE_FOR_ACTIVATIONS > fitting and model.compute.device.type != "cuda"):
+            raise torch.OutOfMemoryError
+        while not stage.survives(by_cost, budget, ballast=2 * trained_bytes):
+            if chosen or budget == longest:
+                raise torch.OutOfMemoryError
+            budget = max(longest, budget // 2)
+        peak = model.compute.peak_bytes()
+        return Rehearsal(budget, peak, *stage.speeds(np.random.default_rng(0).permutation(len(costs)), budget))
+    except torch.OutOfMemoryError:
+        raise EartuneError(
+            f"training does not fit in memory. The longest row has {longest} tokens "
+            f"({corpus.lessons[by_cost[0]].place}). Set train.gradient_checkpointing=true or encoder.train=frozen, "
+            "lower train.tokens_per_pack if you set it, or split the longest rows."
+        ) from None
+    finally:
+        model.zero_grad()
+        model.eval()
+
+
+class _Stage:
+    def __init__(self, model: SpeechLM, corpus: Corpus, recipe: Recipe) -> None:
+        self._model, self._corpus, self._recipe = model, corpus, recipe
+        self._hearing = Hearing(model, training=True)
+
+    def bytes_per_token(self, lesson: int) -> float:
+        """Measured as what a second copy of a row adds to the tensors kept for the backward pass."""
+        draw = self._draw(lesson)
+        return max(1.0, (self._saved_bytes([draw, draw]) - self._saved_bytes([draw])) / draw.cost)
+
+    def survives(self, lessons: np.ndarray, budget: int, ballast: int) -> bool:
+        """Run the worst pack, with memory set aside for the optimizer."""
+        try:
+            held = torch.zeros(ballast, dtype=torch.uint8, device=self._model.compute.device)
+            accumulate(self._model, self._load(self._first_pack(lessons, budget)), self._hearing, self._recipe, 1.0)
+            del held
+        except torch.OutOfMemoryError:
+            return False
+        return True
+
+    def speeds(self, lessons: np.ndarray, budget: int) -> tuple[float, float]:
+        """Seconds for each token of a usual pack, and a frozen encoder's seconds for each second of audio."""
+        draws = self._first_pack(lessons, budget)
+        batch, started = self._load(draws), time.perf_counter()
+        if not trainable(self._model.parts()["encoder"]):
+            clips = self._hearing.hear(batch.fetched)
+            batch.fetched[:] = [
+                item._replace(tensor=c, encoded=True) for item, c in zip(batch.fetched, clips, strict=True)
+            ]
+            # Reading a value waits for the device.
+            clips[-1].sum().item()
+        encoded = time.perf_counter()
+        accumulate(self._model, batch, self._hearing, self._recipe, 1.0).sum().item()
+        tokens = self._corpus.prefix_length + sum(draw.cost for draw in draws)
+        audio = float(sum(self._corpus.seconds[draw.lesson] for draw in draws))
+        return (time.perf_counter() - encoded) / tokens, (encoded - started) / audio
+
+    def _saved_bytes(self, draws: Sequence[Draw]) -> int:
+        storages: dict[int, torch.UntypedStorage] = {}
+
+        def note(tensor: Tensor) -> Tensor:
+            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+            return tensor.detach()
+
+        batch = self._load(draws)
+        enter_training(self._model)
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+            states, _ = supervised_states(self._model, batch, self._hearing.hear(batch.fetched))
+        # A model that cannot be packed computes logits, and their gradient, at every position.
+        logits = 0 if batch.pack else 3 * states[0].nbytes * sum(len(row.inputs) for row in batch.rows)
+        return logits + sum(storage.nbytes() for storage in storages.values())
+
+    def _first_pack(self, lessons: np.ndarray, budget: int) -> list[Draw]:
+        draws = [self._draw(lesson) for lesson in lessons[:budget]]
+        return into_packs(draws, budget - self._corpus.prefix_length, bool(self._model.unpackable))[0]
+
+    def _draw(self, lesson: int) -> Draw:
+        slowest = int(self._corpus.costs[lesson].argmax())
+        return Draw(int(lesson), self._corpus.speeds[slowest], int(self._corpus.costs[lesson, slowest]), 0)
+
+    def _load(self, draws: Sequence[Draw]) -> Batch:
+        return load_batch(self._model, self._corpus.lessons, draws, self._hearing, self._recipe)

@@ -1,0 +1,76 @@
+"""Decode a data set with a model, and score it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from eartune.core.errors import EartuneError, UsageError
+from eartune.core.files import StrPath
+from eartune.core.fingerprint import fingerprint
+from eartune.core.lock import sole_writer
+from eartune.core.progress import say
+from eartune.data.check import load_checked
+from eartune.models.source import Card, locate, model_fingerprint
+from eartune.recipe.load import load_recipe
+from eartune.results.journal import Journal
+from eartune.results.score import score_rows
+from eartune.tasks.requests import make_request
+from eartune.workflows.decoding import as_trained, data_fingerprint, eartune_version, make_engine
+
+
+def eval(
+    model: StrPath,
+    data: StrPath,
+    out: StrPath,
+    *,
+    task: str | None = None,
+    target_field: str | None = None,
+    prompt: str | None = None,
+    language: str | None = None,
+    normalizer: str | None = None,
+    engine: str = "builtin",
+    columns: Mapping[str, str] | None = None,
+    skip_bad: bool = False,
+    overwrite: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Write predictions to `out`, in the data's order, and return their score. The same call again resumes."""
+    if engine != "builtin":
+        raise UsageError(f"there is no engine {engine!r} in this version. Use --engine builtin.")
+    options = {"task": task, "target_field": target_field, "prompt": prompt, "language": language}
+    options |= {"normalizer": normalizer}
+    reading = {"data.columns": columns or None, "data.skip_bad": skip_bad or None}
+    folder, out = locate(model), Path(out)
+    recipe, scorer = as_trained(load_recipe(None, options, reading, settings), Card.load(folder))
+    if out.is_dir() or (out.exists() and Path(data).exists() and out.samefile(data)):
+        raise EartuneError("--out must name a new file for the predictions, such as predictions.jsonl.", out)
+
+    checked = load_checked(
+        data,
+        target_field=scorer.target_field,
+        columns=recipe.data.columns,
+        skip_bad=recipe.data.skip_bad,
+        transcripts=scorer.name == "asr",
+    )
+    examples = checked.examples
+    for warning in checked.summary["warnings"]:
+        say(f"Warning: {warning}")
+    # A reference that the task cannot read should not wait for the decoding to be found.
+    for example in examples:
+        scorer.example_reference(example)
+    asked = scorer.default_prompt(examples) if recipe.prompt is None else recipe.prompt
+    # The normalizer changes the score alone, so another one reuses the predictions.
+    made_from = recipe.flat() | {"normalizer": None}
+    journal = Journal(
+        out, fingerprint(model_fingerprint(folder), data_fingerprint(examples), made_from, eartune_version())
+    )
+    with sole_writer(out, out.with_name(f".{out.name}.lock")):
+        if (rows := journal.finished(overwrite)) is None:
+            from eartune.models.loading import load_model
+
+            requests = [make_request(example, asked, recipe.language) for example in examples]
+            rows = journal.decode(
+                make_engine(load_model(folder, recipe), recipe, scorer), examples, requests, "Decoding"
+            )
+    left_out = {name: checked.summary[name] for name in ("skipped_rows", "marker_rows")}
+    return score_rows(scorer, rows) | left_out | {"predictions": str(out), "prompt": asked}

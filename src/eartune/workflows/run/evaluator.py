@@ -1,0 +1,55 @@
+"""Decodes a run's held-out sets, each at most once for each model."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from eartune.core.fingerprint import fingerprint
+from eartune.core.records import Request
+from eartune.models.hearing import Hearing
+from eartune.models.speech_lm import SpeechLM
+from eartune.recipe.schema import Recipe
+from eartune.results.compare import compare_rows
+from eartune.results.journal import Journal
+from eartune.tasks.requests import make_request
+from eartune.tasks.task import Task
+from eartune.workflows.decoding import make_engine
+from eartune.workflows.run.splits import Splits, task_of
+
+Rows = list[dict[str, Any]]
+
+
+class Evaluator:
+    def __init__(self, run: Path, run_fingerprint: str, splits: Splits, task: Task, recipe: Recipe) -> None:
+        self._folder, self._fingerprint = run / "predictions", run_fingerprint
+        self._splits, self._task, self._recipe = splits, task, recipe
+        self._rows: dict[tuple[str, str], Rows] = {}
+        self.seconds = 0.0
+
+    def requests(self, split: str) -> list[Request]:
+        examples, task = self._splits.held_out[split], task_of(split, self._task)
+        prompt = self._recipe.prompt if task.name == self._task.name else task.default_prompt(examples)
+        # The run's language is not the guard's.
+        language = None if split == "guard" else self._recipe.language
+        return [make_request(example, prompt or "", language) for example in examples]
+
+    def decode(self, model: SpeechLM, split: str, name: str, hearing: Hearing | None = None) -> Rows:
+        """`name` says which weights `model` holds now, such as "baseline" or "step-120"."""
+        journal, started = self._journal(split, name), time.perf_counter()
+        if (rows := journal.finished()) is None:
+            engine = make_engine(model, self._recipe, task_of(split, self._task), hearing)
+            rows = journal.decode(
+                engine, self._splits.held_out[split], self.requests(split), f"Decoding {split} ({name})"
+            )
+        self.seconds += time.perf_counter() - started
+        self._rows[split, name] = rows
+        return rows
+
+    def recall(self, split: str, name: str) -> Rows:
+        return self._rows[split, name]
+
+    def change(self, split: str, name: str) -> dict[str, Any]:
+        return compare_rows(task_of(split, self._task), self._rows[split, "baseline"], self._rows[split, name])
+
+    def _journal(self, split: str, name: str) -> Journal:
+        return Journal(self._folder / f"{split}.{name}.jsonl", fingerprint(self._fingerprint, split, name))

@@ -1,0 +1,193 @@
+"""A run from its baseline to its report. Whatever finished before a restart is not done again."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from eartune.core.files import StrPath, atomic, write_json_lines
+from eartune.core.progress import say
+from eartune.models.adapt import describe_parts
+from eartune.models.hearing import Hearing
+from eartune.models.loading import load_model
+from eartune.recipe.schema import Recipe
+from eartune.results.report import wording
+from eartune.results.score import score_rows
+from eartune.tasks.task import Task
+from eartune.training.checkpoints import Checkpoints
+from eartune.training.corpus import Lesson
+from eartune.workflows.decoding import make_engine
+from eartune.workflows.run.checks import Checks
+from eartune.workflows.run.evaluator import Evaluator
+from eartune.workflows.run.proofs import check_export, check_listening, measure_losses
+from eartune.workflows.run.selection import Candidate, Change, damages, select
+from eartune.workflows.run.setup import Setup
+from eartune.workflows.run.splits import Splits
+from eartune.workflows.run.style import note_style
+from eartune.workflows.run.verdict import make_verdict
+
+# Dev rows on which listening and the export are checked.
+_PROOF_ROWS = 16
+
+
+class Procedure:
+    def __init__(
+        self, run: Path, setup: Setup, evaluator: Evaluator, splits: Splits, task: Task, checks: Checks
+    ) -> None:
+        self._run, self._setup, self._evaluator = run, setup, evaluator
+        self._splits, self._task, self._checks = splits, task, checks
+        self._model, self._recipe = setup.model, setup.recipe
+        self._checkpoints = Checkpoints(run / "checkpoints", setup.model)
+
+    def carry_out(self, rival: StrPath | None) -> dict[str, Any]:
+        """Returns the sections of the report."""
+        model, recipe, trainer = self._model, self._recipe, self._setup.trainer
+        parts, decoder = describe_parts(model, recipe), make_engine(model, recipe, self._task).settings
+        lessons = self._proof_lessons()
+        base_losses = self._measure_baseline(lessons)
+        model.permit(self._setup.corpus.opening_tokens, self._setup.corpus.tokens)
+        position = trainer.train(self._run, self._evaluate)
+        skipped = [f"Step {step} was not finite, and was not applied." for step in position.skipped]
+        self._checks.warn_or_pass("Finite loss", skipped, "Every step's loss and gradient were finite.")
+        candidates = [self._candidate(step) for step in trainer.evaluation_steps]
+        chosen = self._choose(candidates)
+        refusal = self._hand_over(chosen, lessons, base_losses)
+        tested = "test" in self._splits.held_out and not refusal
+        changes = {
+            "dev": chosen.dev,
+            "test": self._evaluator.change("test", "tuned") if tested else None,
+            "guard": chosen.guard,
+        }
+        data = self._splits.describe()
+        points = [
+            {
+                "step": each.step,
+                "dev": each.dev["tuned"]["value"],
+                "guard": each.guard and each.guard["tuned"]["value"],
+                "selected": each is chosen,
+            }
+            for each in candidates
+        ]
+        return {
+            "verdict": make_verdict(changes, data, refusal, model.untrained, recipe.guard.tolerance),
+            "model": {"family": model.family, "baseline_untrained": model.untrained, "parts": parts},
+            **changes,
+            "rival": self._score_rival(rival, "test" if tested else "dev") if rival else None,
+            "checks": self._checks,
+            "curves": {"loss": position.losses, "candidates": points},
+            "data": data,
+            "settings": {
+                "prompt": model.card.prompt if model.processor.follows_prompts else None,
+                "language": model.card.language,
+                "normalizer": self._task.normalizer,
+                "decoder": decoder,
+                "recipe": recipe.model_dump(mode="json"),
+            },
+            "timing": {
+                "train_seconds": self._setup.seconds + position.seconds,
+                "train_audio_seconds": trainer.schedule.audio_seconds,
+                "decode_seconds": self._evaluator.seconds,
+                "device": model.compute.name,
+                "peak_memory_gb": model.compute.peak_bytes() / 1e9,
+            },
+        }
+
+    def _proof_lessons(self) -> list[Lesson]:
+        """From across dev, or from train if no dev row fits the model whole."""
+        teacher, dev = self._setup.teacher, self._splits.held_out["dev"]
+        spread = dev[:: max(1, len(dev) // _PROOF_ROWS)]
+        lessons = [teacher.lesson(example) for example in spread if teacher.can_teach(example)]
+        # Interleaved, so that a dev set sorted by label still has different answers in each batch.
+        return (lessons[::2] + lessons[1::2] or list(self._setup.corpus.lessons))[:_PROOF_ROWS]
+
+    def _measure_baseline(self, lessons: Sequence[Lesson]) -> Tensor:
+        for split in self._splits.held_out:
+            self._evaluator.decode(self._model, split, "baseline", self._setup.hearing)
+        baseline = self._evaluator.recall("dev", "baseline")
+        self._announce("Untrained baseline" if self._model.untrained else "Baseline", score_rows(self._task, baseline))
+        if not self._model.untrained:
+            note_style([lesson.target for lesson in self._setup.corpus.lessons], baseline, self._task, self._checks)
+        return measure_losses(self._model, lessons, self._setup.hearing, shuffle=False).own_audio
+
+    def _evaluate(self, step: int) -> dict[str, float]:
+        score = score_rows(self._task, self._evaluator.decode(self._model, "dev", f"step-{step}", self._setup.hearing))
+        self._announce(f"Step {step}", score)
+        return {f"dev/{score['metric']}": score["value"]}
+
+    def _announce(self, what: str, score: dict[str, Any]) -> None:
+        say(f"{what}: dev {wording.metric_name(score['metric'])} {wording.figure(score['value'], score['metric'])}")
+
+    def _candidate(self, step: int) -> Candidate:
+        self._decode_checkpoint("dev", step)
+        return Candidate(step, self._evaluator.change("dev", f"step-{step}"))
+
+    def _decode_checkpoint(self, split: str, step: int) -> None:
+        self._checkpoints.load_candidate(step)
+        self._evaluator.decode(self._model, split, f"step-{step}", self._setup.hearing)
+
+    def _choose(self, candidates: list[Candidate]) -> Candidate:
+        def measure_guard(candidate: Candidate) -> Change:
+            self._decode_checkpoint("guard", candidate.step)
+            return self._evaluator.change("guard", candidate.name)
+
+        guarded, tolerance = "guard" in self._splits.held_out, self._recipe.guard.tolerance
+        chosen = select(candidates, measure_guard if guarded else None, tolerance)
+        self._checks.add("Selection", "passed", f"Step {chosen.step} was chosen of {len(candidates)} by decoding dev.")
+        if chosen.dev["identical"]:
+            self._checks.add("Outputs differ", "failed", "The tuned model writes just what the base does on dev.")
+        if chosen.guard:
+            rule = f"significantly worse on the guard by more than {tolerance:.0%} (guard.tolerance)"
+            passed_over = [
+                str(each.step) for each in candidates if each is not chosen and damages(each.guard, tolerance)
+            ]
+            if damages(chosen.guard, tolerance):
+                self._checks.add("Guard", "warning", f"Every checkpoint that beat the base on dev is {rule}.")
+            else:
+                others = f" Passed over for that reason: step {', '.join(passed_over)}." if passed_over else ""
+                self._checks.add("Guard", "passed", f"The chosen checkpoint is not {rule}.{others}")
+        for split in ("dev", "guard") if chosen.guard else ("dev",):
+            rows = self._evaluator.recall(split, chosen.name)
+            write_json_lines(self._run / "predictions" / f"{split}.tuned.jsonl", rows)
+        return chosen
+
+    def _hand_over(self, chosen: Candidate, lessons: Sequence[Lesson], base_losses: Tensor) -> str | None:
+        """Export the chosen checkpoint, and decode test from the export. Or return why there is none."""
+        model, recipe = self._model, self._recipe
+        self._checkpoints.load_candidate(chosen.step)
+        losses = measure_losses(model, lessons, self._setup.hearing, shuffle=True)
+        listens = check_listening(losses, self._checks)
+        if chosen.gain <= 0:
+            return "No checkpoint beat the base on dev"
+        if not listens:
+            return "The tuned model ignores its audio"
+        requests = [lesson.request for lesson in lessons]
+        written = {
+            answer.id: answer.text
+            for answer in make_engine(model, recipe, self._task, self._setup.hearing).generate(requests)
+        }
+        with atomic(self._run / "model") as scratch:
+            model.export(scratch)
+            model.card.save(scratch)
+            model.release()
+            # No cache from here on: the export has to do all of the work itself.
+            exported = load_model(scratch, self._plain_recipe())
+            answers = make_engine(exported, recipe, self._task).generate(requests)
+            texts = [(written[answer.id], answer.text) for answer in answers]
+            reloaded = measure_losses(exported, lessons, Hearing(exported), shuffle=False).own_audio
+            exact = model.compute.dtype == torch.float32 and not recipe.llm.quantize
+            check_export(base_losses, losses.own_audio, reloaded, texts, exact, self._checks)
+        if "test" in self._splits.held_out:
+            self._evaluator.decode(exported, "test", "tuned")
+        exported.release()
+        return None
+
+    def _score_rival(self, name: StrPath, split: str) -> dict[str, Any]:
+        self._model.release()
+        rows = self._evaluator.decode(load_model(name, self._plain_recipe()), split, "rival")
+        return {"model": str(name), "split": split, "score": score_rows(self._task, rows)}
+
+    def _plain_recipe(self) -> Recipe:
+        """How to load a model that is only decoded."""
+        return Recipe(task=self._recipe.task, device=self._recipe.device, dtype=self._recipe.dtype)
