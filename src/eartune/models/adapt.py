@@ -17,6 +17,9 @@ NEVER_TRAINED = re.compile(r"(^|\.)(router|gate|experts|diarization_model|embed_
 _OUTPUT_LAYER = re.compile(r"(^|\.)(lm_head|proj_out|embed_out)$")
 _TARGET_GROUPS = {"all": re.compile(""), "attention": re.compile("attn|attention|mixer")}
 
+# A family's `never_trained`: more names, within a part, that stay frozen.
+Spared = re.Pattern[str] | str | None
+
 
 def part_modes(recipe: Recipe) -> dict[str, str]:
     return {
@@ -32,10 +35,11 @@ def adapt(model: SpeechLM, recipe: Recipe) -> None:
     parts, modes = model.parts(), part_modes(recipe)
     if model.untrained and not recipe.connector.train:
         raise EartuneError("a new connector is random, so it must train. Leave connector.train on.")
-    _add_lora([part for name, part in parts.items() if modes[name] == "lora"], recipe.lora)
+    spared = getattr(model, "never_trained", None)
+    _add_lora([part for name, part in parts.items() if modes[name] == "lora"], recipe.lora, spared)
     for name, part in parts.items():
         if modes[name] in ("full", "top"):
-            _open(part if modes[name] == "full" else _layers(part)[-recipe.llm.top_layers :])
+            _open(part, part if modes[name] == "full" else _layers(part)[-recipe.llm.top_layers :], spared)
     if not trainable(model):
         raise EartuneError("every part is frozen. Set encoder.train, connector.train or llm.train.")
     for parameter in trainable(model).values():
@@ -61,17 +65,21 @@ def describe_parts(model: SpeechLM, recipe: Recipe) -> dict[str, dict[str, str |
     }
 
 
-def lora_candidates(part: nn.Module) -> list[str]:
+def may_train(name: str, spared: Spared = None) -> bool:
+    return not NEVER_TRAINED.search(name) and not (spared and re.search(spared, name))
+
+
+def lora_candidates(part: nn.Module, spared: Spared = None) -> list[str]:
     return [
         name
         for name, module in part.named_modules()
-        if isinstance(module, nn.Linear | Conv1D) and not NEVER_TRAINED.search(name) and not _OUTPUT_LAYER.search(name)
+        if isinstance(module, nn.Linear | Conv1D) and may_train(name, spared) and not _OUTPUT_LAYER.search(name)
     ]
 
 
-def _add_lora(parts: Sequence[nn.Module], lora: LoRA) -> None:
+def _add_lora(parts: Sequence[nn.Module], lora: LoRA, spared: Spared) -> None:
     targets = lora.targets or ("all",)
-    candidates = [lora_candidates(part) for part in parts]
+    candidates = [lora_candidates(part, spared) for part in parts]
     every_name = [name for names in candidates for name in names]
     for target in targets if parts else ():
         if not any(_is_target(name, target) for name in every_name):
@@ -97,11 +105,14 @@ def _is_target(name: str, target: str) -> bool:
     return f".{name}".endswith(f".{target}")
 
 
-def _open(module: nn.Module) -> None:
-    for name, parameter in module.named_parameters():
+def _open(part: nn.Module, within: nn.Module, spared: Spared) -> None:
+    chosen = set(within.parameters())
+    for name, parameter in part.named_parameters():
+        if parameter not in chosen:
+            continue
         if not parameter.is_floating_point():
             raise EartuneError("4-bit weights cannot train. With llm.quantize, set llm.train to lora or frozen.")
-        parameter.requires_grad = not NEVER_TRAINED.search(name)
+        parameter.requires_grad = may_train(name, spared)
 
 
 def _layers(llm: nn.Module) -> nn.ModuleList:
