@@ -39,6 +39,7 @@ class Connector(Section):
     frames_per_token: Annotated[int, Field(ge=1, le=16)] | None = None
     align_epochs: NonNegativeInt | None = None
     dropout: Share | None = None
+    jitter: NonNegativeInt | None = None
     lr: Positive | None = None
 
 

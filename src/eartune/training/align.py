@@ -15,6 +15,7 @@ from eartune.core.progress import track
 from eartune.models.hearing import Fetched, Hearing
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import Recipe
+from eartune.training.augment import roughen
 from eartune.training.corpus import Corpus
 from eartune.training.optimizer import learning_rate_scale
 from eartune.training.schedule import Draw, Schedule
@@ -55,7 +56,7 @@ def align_connector(model: SpeechLM, corpus: Corpus, hearing: Hearing, recipe: R
     steps = track(prefetch(load, schedule.steps_after(0), ahead=4), "Aligning the connector", len(schedule))
     for step, (fetched, lengths, targets) in enumerate(steps):
         with torch.no_grad():
-            clips = [F.dropout(clip, recipe.connector.dropout or 0) for clip in hearing.hear(fetched)]
+            clips = [roughen(clip, recipe.connector) for clip in hearing.hear(fetched)]
         with model.compute.autocast():
             outputs = model.connect(clips)
         _loss(outputs.float(), anchors, lengths, targets).backward()

@@ -1,4 +1,4 @@
-"""Seeded changes to a training clip. They act on the wave, so they suit every encoder."""
+"""Seeded changes to a training clip. Those that act on the wave suit every encoder."""
 
 import numpy as np
 import torch
@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from eartune.audio.perturb import add_noise, change_speed
-from eartune.recipe.schema import Augment
+from eartune.recipe.schema import Augment, Connector
 
 _NOISY_SHARE, _SNR_DB = 0.5, (10, 30)
 _FFT_SIZE, _HOP = 400, 160
@@ -22,6 +22,14 @@ def augment(samples: np.ndarray, speed: float, settings: Augment, rng: np.random
     # The resampler may round the other way, and the row's tokens were counted from `length`.
     wave = F.pad(torch.from_numpy(samples).float(), (0, length - len(samples)))
     return _mask_spectrum(wave, rng) if settings.specaugment and length > _FFT_SIZE else wave
+
+
+def roughen(frames: Tensor, settings: Connector) -> Tensor:
+    """Vary the encoder's output, which costs no encoding. Shifting it changes which frames share a token."""
+    if settings.jitter:
+        shift = int(torch.randint(-settings.jitter, settings.jitter + 1, ()))
+        frames = frames[torch.arange(shift, shift + len(frames), device=frames.device).clamp(0, len(frames) - 1)]
+    return F.dropout(frames, settings.dropout) if settings.dropout else frames
 
 
 def _mask_spectrum(wave: Tensor, rng: np.random.Generator) -> Tensor:

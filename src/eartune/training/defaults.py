@@ -21,6 +21,7 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
             "lora.targets": "all",
             "lora.alpha": 2 * recipe.lora.rank,
             "connector.dropout": 0.1 if model.untrained else 0.0,
+            "connector.jitter": (recipe.connector.frames_per_token or 0) // 2 if model.untrained else 0,
             "connector.lr": 3e-4 if model.untrained else 1e-4,
         }
     )

@@ -10,6 +10,7 @@ from eartune.models.adapt import trainable
 from eartune.models.hearing import Hearing
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import Recipe
+from eartune.training.augment import roughen
 from eartune.training.batches import Batch
 
 _POSITIONS_IN_CHUNK = {"cpu": 128, "mps": 256, "cuda": 1024}
@@ -18,9 +19,7 @@ _POSITIONS_IN_CHUNK = {"cpu": 128, "mps": 256, "cuda": 1024}
 def accumulate(model: SpeechLM, batch: Batch, hearing: Hearing, recipe: Recipe, weight: float) -> Tensor:
     """Add a batch's gradient, and return its token losses."""
     enter_training(model)
-    clips = hearing.hear(batch.fetched)
-    if recipe.connector.dropout:
-        clips = [F.dropout(clip, recipe.connector.dropout) for clip in clips]
+    clips = [roughen(clip, recipe.connector) for clip in hearing.hear(batch.fetched)]
     return token_losses(model, batch, clips, weight)
 
 
