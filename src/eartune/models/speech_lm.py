@@ -1,5 +1,6 @@
 """What every model family provides. Freezing, training, decoding and export are written once against it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +31,8 @@ class SpeechLM(nn.Module, ABC):
     defaults: ClassVar[dict[str, Any]] = {}
     # Positions that decoding keeps for each row beside its tokens.
     extra_positions = 0
+    # Names within a part that take no LoRA and stay frozen, beside those that never train in any family.
+    never_trained: re.Pattern[str] | None = None
 
     def __init__(self, processor: Processor, compute: Compute, card: Card, sources: Sequence[Path]) -> None:
         super().__init__()
