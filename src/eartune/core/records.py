@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 SAMPLE_RATE = 16_000
+# The default prompt for transcription. A model that has its own request for a transcript is sent that instead.
+TRANSCRIBE = "Transcribe the audio."
 
 FinishReason = Literal["stop", "length"]
 

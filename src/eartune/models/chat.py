@@ -11,6 +11,8 @@ from eartune.core.records import Request
 from eartune.models.processor import AUDIO, CLIP, Processor
 
 CLIP_MARK = "<audio>"
+# Another of the code points that Unicode reserves, so no template writes it.
+_ANSWER = "\ufdd2"
 
 
 class ChatProcessor(Processor):
@@ -36,31 +38,42 @@ class ChatProcessor(Processor):
             ids += [AUDIO] * self.audio_tokens(count) + piece
         return ids
 
+    @property
+    def template(self) -> str | None:
+        return self.tokenizer.chat_template
+
     def place_clips(self, prompt: str, clips: int) -> str:
         """Clips follow the prompt, which lets rows share the work of reading it."""
         return "\n".join(filter(None, [prompt, *[CLIP] * clips]))
 
     def render(self, user: str, system: str | None, language: str | None) -> str:
         """The text up to the answer. `user` holds one `CLIP` for each clip."""
-        if not self.tokenizer.chat_template:
+        if not self.template:
             return (self.tokenizer.bos_token or "") + "".join(f"{turn}\n" for turn in (system, user) if turn)
         turns = [{"role": "system", "content": system}] if system else []
         return self._apply_template([*turns, {"role": "user", "content": user}], add_generation_prompt=True)
 
     def end_of_turn(self) -> int:
         """The token that closes an answer in the template, which is not always the tokenizer's end of text."""
-        if self.tokenizer.chat_template:
-            chat = self._apply_template([{"role": "user", "content": "?"}, {"role": "assistant", "content": CLIP}])
-            closing = self.tokenize(chat.rpartition(CLIP)[2].strip())
+        if self.template:
+            chat = self._apply_template([{"role": "user", "content": "?"}, {"role": "assistant", "content": _ANSWER}])
+            closing = self.tokenize(chat.partition(_ANSWER)[2].strip())
             if closing and closing[0] in self.tokenizer.added_tokens_decoder:
                 return closing[0]
         if self.tokenizer.eos_token_id is None:
             raise EartuneError("the tokenizer has no end-of-text token, so answers could not end. Use another LLM.")
         return self.tokenizer.eos_token_id
 
+    def fill_template(self, turns: list[dict[str, str]], **options: bool) -> str:
+        return self.tokenizer.apply_chat_template(turns, tokenize=False, **options)
+
+    def tokenize_prompt(self, user: str, system: str | None, language: str | None) -> list[list[int]]:
+        """The tokens before, between and after the clips."""
+        return [self.tokenize(piece) for piece in self.render(user, system, language).split(CLIP)]
+
     def _apply_template(self, turns: list[dict[str, str]], **options: bool) -> str:
         try:
-            return self.tokenizer.apply_chat_template(turns, tokenize=False, enable_thinking=False, **options)
+            return self.fill_template(turns, enable_thinking=False, **options)
         except TemplateError as error:
             raise EartuneError(f"the LLM's chat template refuses this prompt: {error}. Remove system_prompt.") from None
 
@@ -70,5 +83,4 @@ class ChatProcessor(Processor):
             user = CLIP.join(map(self.as_text, around_marks))
         else:
             user = self.place_clips(self.as_text(prompt), clips)
-        rendered = self.render(user, system and self.as_text(system), language)
-        return [self.tokenize(piece) for piece in rendered.split(CLIP)]
+        return self.tokenize_prompt(user, system and self.as_text(system), language)

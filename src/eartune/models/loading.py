@@ -9,7 +9,7 @@ from eartune.core.files import StrPath
 from eartune.models.device import pick_compute
 from eartune.models.families import composed
 from eartune.models.families.registry import family_of
-from eartune.models.self_check import why_unpackable
+from eartune.models.self_check import require_upstream_agreement, why_unpackable
 from eartune.models.source import Card, locate
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import Recipe
@@ -37,5 +37,6 @@ def compose_model(encoder: StrPath, llm: StrPath, recipe: Recipe) -> SpeechLM:
 
 def _ready(model: SpeechLM) -> SpeechLM:
     model.to(model.compute.device).requires_grad_(False).eval()
+    require_upstream_agreement(model)
     model.unpackable = why_unpackable(model)
     return model

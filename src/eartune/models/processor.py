@@ -42,9 +42,13 @@ class Processor(ABC):
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
-        added = tokenizer.added_tokens_decoder.values()
-        control = [token.content for token in added if token.special or re.fullmatch(r"[<\[].+[>\]]", token.content)]
-        self._control = re.compile("|".join(map(re.escape, sorted(control, key=len, reverse=True))) or "(?!)")
+        control = sorted(self.control_tokens(), key=len, reverse=True)
+        self._control = re.compile("|".join(map(re.escape, control)) or "(?!)")
+
+    def control_tokens(self) -> list[str]:
+        """What the tokenizer would read as a command if a user's text spelled it."""
+        added = self.tokenizer.added_tokens_decoder.values()
+        return [token.content for token in added if token.special or re.fullmatch(r"[<\[].+[>\]]", token.content)]
 
     @abstractmethod
     def audio_tokens(self, samples: int) -> int:

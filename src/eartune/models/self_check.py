@@ -1,19 +1,48 @@
 """Proof, on the loaded weights, that the fast way through a model computes what its own forward does."""
 
 from dataclasses import replace
+from os.path import commonprefix
 from typing import Any
 
 import torch
+import transformers
 from torch import Tensor
 
-from eartune.core.records import SAMPLE_RATE, Request
+from eartune.core.errors import EartuneError
+from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
 from eartune.models.kv_cache import KVCache, Prefill, Step
 from eartune.models.pack import build_pack
-from eartune.models.processor import TokenRow
+from eartune.models.processor import AUDIO, TokenRow
 from eartune.models.speech_lm import SpeechLM
 
 # Relative error of the logits: against the native forward, and for one row when only another row changes.
 _TOLERANCES = {torch.float32: (1e-3, 1e-4), torch.bfloat16: (8e-2, 2e-2)}
+
+_REQUEST = Request("check", (), TRANSCRIBE, language="en")
+
+
+@torch.no_grad()
+def require_upstream_agreement(model: SpeechLM) -> None:
+    """Refuse a model whose prompt, encoder or connector gives here what it does not give in its makers' own code."""
+    wave = _noise(model, 1.3)
+    if not (upstream := model.upstream_forward(wave, "en")):
+        return
+    prompt, logits = upstream
+    row = model.processor.row(_REQUEST, [len(wave)])
+    if row.prompt != prompt:
+        fault = f"its prompt differs from token {len(commonprefix([row.prompt, prompt]))} on"  # noqa: RUF071
+    else:
+        # Only from the audio on: a long opening would hide a fault in it.
+        heard = prompt.index(AUDIO)
+        error = _error(model.native_logits([row], model.encode([wave]))[0, heard:].float(), logits[heard:].float())
+        if error <= _TOLERANCES[model.compute.dtype][0]:
+            return
+        fault = f"its logits differ by {error:.1e}"
+    raise EartuneError(
+        f"eartune does not run this model as Transformers {transformers.__version__} does: {fault}. Its results "
+        "could not be trusted. Restore the files that were published together, or upgrade eartune and Transformers.",
+        model.sources[0],
+    )
 
 
 @torch.no_grad()
@@ -35,13 +64,18 @@ def why_unpackable(model: SpeechLM) -> str | None:
             return f"its forward does not take packed input ({type(error).__name__}: {str(error).splitlines()[0]})"
 
 
+def _noise(model: SpeechLM, seconds: float) -> Tensor:
+    samples = int(seconds * SAMPLE_RATE)
+    wave = 0.1 * torch.randn(samples, generator=torch.Generator().manual_seed(samples))
+    # On the 16-bit grid, since one processor passes audio through a wav file.
+    return ((wave * 32768).round() / 32768).to(model.compute.device)
+
+
 def _sample(model: SpeechLM) -> tuple[list[TokenRow], list[Tensor]]:
-    noise = torch.Generator().manual_seed(0)
-    waves = [0.1 * torch.randn(int(seconds * SAMPLE_RATE), generator=noise) for seconds in (0.5, 0.9)]
-    request = Request("check", (), "Transcribe the audio.", language="en")
+    waves = [_noise(model, seconds) for seconds in (0.5, 0.9)]
     texts = ("one two three four", "five six seven")
-    rows = [model.processor.row(request, [len(wave)], text) for wave, text in zip(waves, texts, strict=True)]
-    return rows, model.encode([wave.to(model.compute.device) for wave in waves])
+    rows = [model.processor.row(_REQUEST, [len(wave)], text) for wave, text in zip(waves, texts, strict=True)]
+    return rows, model.encode(waves)
 
 
 def _compare(

@@ -139,6 +139,10 @@ class SpeechLM(nn.Module, ABC):
         embeddings, mask = self.padded_embeddings(rows, clips, "left")
         return self.llm.generate(inputs_embeds=embeddings, attention_mask=mask, **self.greedy(limit)).tolist()
 
+    def upstream_forward(self, wave: Tensor, language: str) -> tuple[list[int], Tensor] | None:
+        """The prompt and logits of a transcription request, by the makers' processor and forward, if there are any."""
+        return None
+
     def greedy(self, limit: int) -> dict[str, Any]:
         """Options for `generate` that switch off whatever sampling the checkpoint asks for."""
         return {

@@ -1,6 +1,7 @@
 """Finding a checkpoint and loading all of it, or nothing."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 import transformers
+from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
@@ -17,11 +19,13 @@ from eartune.core.errors import EartuneError
 _NAMES_SHOWN = 5
 
 
-def load_pretrained(model_class: Any, folder: Path, dtype: torch.dtype, **options: Any) -> Any:
-    """`from_pretrained`, except that Transformers' warnings about weights are errors."""
+def load_pretrained(
+    model_class: Any, folder: Path, dtype: torch.dtype, unloaded: str | None = None, **options: Any
+) -> Any:
+    """`from_pretrained`, except that warnings about weights are errors. `unloaded` matches those left out by design."""
     with explained(folder):
         model, found = model_class.from_pretrained(
-            folder,
+            None if "state_dict" in options else folder,
             dtype=dtype,
             use_safetensors=True,
             trust_remote_code=False,
@@ -30,7 +34,8 @@ def load_pretrained(model_class: Any, folder: Path, dtype: torch.dtype, **option
             **options,
         )
     misshapen = [name for name, *_ in found["mismatched_keys"]]
-    refuse_mismatch(folder, found["missing_keys"], found["unexpected_keys"], misshapen)
+    unused = [name for name in found["unexpected_keys"] if not (unloaded and re.search(unloaded, name))]
+    refuse_mismatch(folder, found["missing_keys"], unused, misshapen)
     return model
 
 
@@ -74,7 +79,7 @@ def explained(source: Path) -> Iterator[None]:
     transformers.logging.disable_progress_bar()
     try:
         yield
-    except (OSError, ValueError, SafetensorError, json.JSONDecodeError) as error:
+    except (OSError, ValueError, SafetensorError, StrictDataclassError, json.JSONDecodeError) as error:
         cause = str(error).strip().splitlines()[0]
         raise EartuneError(f"cannot load this checkpoint: {cause}", source) from error
     finally:

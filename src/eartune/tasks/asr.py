@@ -7,7 +7,7 @@ import numpy as np
 import regex
 
 from eartune.core.errors import EartuneError
-from eartune.core.records import Example
+from eartune.core.records import TRANSCRIBE, Example
 from eartune.data.check import has_scoring_marker
 from eartune.metrics.entities import entity_recall
 from eartune.metrics.errors import distance_rate, error_rate
@@ -30,7 +30,7 @@ class Transcription(Task):
     acoustic = True
 
     def default_prompt(self, examples: Sequence[Example]) -> str:
-        return "Transcribe the audio."
+        return TRANSCRIBE
 
     def parse(self, value: Any) -> str:
         return as_text(value)
