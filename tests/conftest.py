@@ -35,3 +35,27 @@ def cli():
         return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_whisper(tmp_path_factory):
+    from random_models import save_whisper
+
+    return save_whisper(tmp_path_factory.mktemp("whisper"))
+
+
+@pytest.fixture(scope="session")
+def tiny_llm(tmp_path_factory):
+    from random_models import save_llm
+
+    return save_llm(tmp_path_factory.mktemp("llm"))
+
+
+@pytest.fixture(scope="session")
+def published():
+    """Real weights from the Hugging Face Hub."""
+    if os.environ.get("HF_HUB_OFFLINE"):
+        pytest.skip("real weights come from the Hub, and HF_HUB_OFFLINE is set")
+    from eartune.models.source import locate
+
+    return {"whisper": locate("openai/whisper-tiny"), "llm": locate("HuggingFaceTB/SmolLM2-135M-Instruct")}

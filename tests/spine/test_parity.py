@@ -1,0 +1,137 @@
+"""The fast way computes what the plain Transformers loop does."""
+
+import pytest
+import torch
+from plain_loop import PROMPT, PlainModel
+from random_models import save_llm
+from torch.nn import functional as F
+from transformers import GPT2Config, GraniteConfig, Lfm2Config, MistralConfig, Qwen3Config
+
+from eartune.audio.decode import count_samples, load_audio
+from eartune.data.read import read_examples
+from eartune.engines.builtin import BuiltinEngine
+from eartune.engines.jobs import Limits, make_jobs
+from eartune.models.adapt import trainable
+from eartune.models.hearing import Hearing
+from eartune.tasks.requests import make_request
+from eartune.training import loss as loss_module
+from eartune.training.batches import make_batch
+from eartune.training.loss import accumulate
+
+
+def twin(model, encoder, llm, kind="stack", train_encoder=False):
+    plain = PlainModel.for_training(encoder, llm, model.compute, kind, train_encoder)
+    plain.llm.load_state_dict(model.llm.state_dict())
+    plain.connector.load_state_dict(model.connector.state_dict())
+    return plain.eval()
+
+
+def packed_losses(model, recipe, examples):
+    hearing = Hearing(model, training=True)
+    rows = [model.processor.row(make_request(e, PROMPT), [count_samples(e.audio[0])], e.text) for e in examples]
+    batch = make_batch(model, rows, [hearing.fetch(example.audio[0]) for example in examples])
+    return accumulate(model, batch, hearing, recipe, 1 / len(batch.labels))
+
+
+def engine_tokens(model, examples, rows=None):
+    limits = Limits(0, None)
+    jobs = [make_jobs(make_request(example, PROMPT), model.processor, limits)[0] for example in examples]
+    assert len(list(BuiltinEngine(model, limits, rows).run(jobs))) == len(examples)
+    return [job.tokens for job in jobs]
+
+
+def assert_same_training(model, recipe, plain, examples):
+    expected = plain.loss(plain.collate(examples, with_targets=True))
+    expected.backward()
+    assert packed_losses(model, recipe, examples).mean().item() == pytest.approx(expected.item(), rel=1e-4)
+    theirs = trainable(plain)
+    ours = {name.replace("causal_lm", "llm").replace(".whisper", ""): p for name, p in trainable(model).items()}
+    assert ours.keys() == theirs.keys()
+    for name, parameter in ours.items():
+        assert theirs[name].grad.norm() > 0
+        assert (parameter.grad - theirs[name].grad).norm() <= 2e-3 * theirs[name].grad.norm(), name
+
+
+@pytest.mark.parametrize(("kind", "train_encoder"), [("stack", False), ("concat_mlp", True), ("cnn", False)])
+def test_packed_loss_and_gradients_equal_the_plain_loops(
+    build, examples_of, tiny_whisper, tiny_llm, monkeypatch, kind, train_encoder
+):
+    monkeypatch.setattr(loss_module, "_POSITIONS_IN_CHUNK", {"cpu": 3, "cuda": 3})
+    model, recipe = build({"encoder.window": "padded", "connector.kind": kind, "encoder.train": train_encoder})
+    assert model.unpackable is None
+    assert_same_training(
+        model, recipe, twin(model, tiny_whisper, tiny_llm, kind, train_encoder), examples_of(1, 5, 0.3, 12)
+    )
+
+
+def test_real_weights_and_speech_train_and_decode_as_the_plain_loop_does(build, published, shared):
+    examples = read_examples(shared / "data/an4/dev.json")[5:8]
+    model, recipe = build({"encoder.window": "padded"}, published["whisper"], published["llm"])
+    plain = twin(model, published["whisper"], published["llm"])
+    assert model.unpackable is None
+    assert_same_training(model, recipe, plain, examples)
+    assert engine_tokens(model, examples) == plain.generate(plain.collate(examples, with_targets=False), 32)
+
+
+LLMS = {
+    "qwen3": (Qwen3Config, {"head_dim": 32}, True),
+    "sliding window": (MistralConfig, {"sliding_window": 24}, True),
+    "scaled logits": (GraniteConfig, {"logits_scaling": 4.0, "embedding_multiplier": 3.0}, True),
+    "learnt positions": (GPT2Config, {"attn_pdrop": 0, "resid_pdrop": 0, "embd_pdrop": 0}, True),
+    "convolution layers": (Lfm2Config, {"layer_types": ["conv", "full_attention"]}, False),
+}
+
+
+@pytest.mark.parametrize("name", LLMS)
+def test_any_llm_decodes_as_generate_does_and_a_rows_loss_is_its_own(build, examples_of, tmp_path, name):
+    config, sizes, packs = LLMS[name]
+    model, recipe = build(llm=save_llm(tmp_path / "llm", config, **sizes))
+    assert (model.unpackable is None) == packs, model.unpackable
+    examples, hearing = examples_of(0.5, 9, 3, 1, 2), Hearing(model)
+    alone = torch.cat([packed_losses(model, recipe, [example]) for example in examples])
+    torch.testing.assert_close(packed_losses(model, recipe, examples), alone, rtol=1e-4, atol=1e-4)
+    for example, tokens in zip(examples, engine_tokens(model, examples, rows=3), strict=True):
+        row = model.processor.row(make_request(example, PROMPT), [count_samples(example.audio[0])])
+        native = model.native_generate([row], hearing.hear([hearing.fetch(example.audio[0])]), 32)[0]
+        assert tokens == [token for token in native if token not in model.processor.stop_ids]
+
+
+def test_tokens_do_not_depend_on_batch_order_or_slots(build, examples_of, tiny_whisper, tiny_llm):
+    model, _ = build({"encoder.window": "padded"})
+    examples, plain = examples_of(0.5, 3, 25, 1, 2, 0.7, 4), twin(model, tiny_whisper, tiny_llm)
+    expected = [plain.generate(plain.collate([example], with_targets=False), 32)[0] for example in examples]
+    assert len(set(map(tuple, expected))) > 1
+    assert engine_tokens(model, examples) == expected
+    assert engine_tokens(model, examples[::-1], rows=2)[::-1] == expected
+
+
+def test_rows_that_finish_early_free_their_slots_without_disturbing_the_rest(build, examples_of):
+    model, _ = build()
+    examples, limits = examples_of(*[0.5 + 0.1 * index for index in range(12)]), Limits(0, None)
+
+    def decode(rows):
+        jobs = [make_jobs(make_request(example, PROMPT), model.processor, limits)[0] for example in examples]
+        for index, job in enumerate(jobs):
+            # The shortest clips get the highest slots and run longest, past the cache's first size.
+            job.cap = 90 if index < 2 else 2 + index % 5
+        list(BuiltinEngine(model, limits, rows).run(jobs))
+        return [job.tokens for job in jobs]
+
+    alone = decode(1)
+    assert max(map(len, alone)) == 90
+    assert decode(12) == decode(5) == alone
+
+
+@torch.no_grad()
+def test_the_memory_window_is_nearer_to_padding_than_cutting_is(build, published, shared):
+    model, _ = build(encoder=published["whisper"])
+    examples = read_examples(shared / "data/an4/dev.json")[::15]
+    waves = [torch.from_numpy(load_audio(example.audio[0])).to(model.compute.device) for example in examples]
+    model.encoder.remember(waves[:3])
+    padded = model.encoder(waves[3:], "padded")
+
+    def likeness(window):
+        pairs = zip(model.encoder(waves[3:], window), padded, strict=True)
+        return torch.cat([F.cosine_similarity(own, whole[: len(own)]) for own, whole in pairs]).mean()
+
+    assert likeness("memory") > 0.98 > likeness("true_length")
