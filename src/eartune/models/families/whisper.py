@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
-from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from eartune.core.errors import EartuneError, suggest
 from eartune.core.files import write_json
@@ -17,6 +16,7 @@ from eartune.models.adapt import trainable
 from eartune.models.attention import Layout, Segments, accept_layouts
 from eartune.models.device import Compute
 from eartune.models.export import export_pretrained
+from eartune.models.families.languages import language_code
 from eartune.models.kv_cache import Prefill, Step
 from eartune.models.pack import Pack
 from eartune.models.processor import Processor, TokenRow
@@ -69,8 +69,7 @@ class WhisperProcessor(Processor):
         return super().target_ids(request, f" {text}" if text else "")
 
     def language_code(self, language: str) -> str:
-        name = language.strip().lower()
-        code = TO_LANGUAGE_CODE.get(name, name.replace("_", "-").partition("-")[0])
+        code = language_code(language)
         if code not in self.languages:
             advice = "For a new language, use the code of the nearest one that it has."
             raise EartuneError(f"Whisper has no language {language!r}. {suggest(code, self.languages)} {advice}")
