@@ -11,8 +11,11 @@ from eartune.core.errors import EartuneError
 if TYPE_CHECKING:
     from eartune.workflows.compare import compare as compare
     from eartune.workflows.demo import demo as demo
+    from eartune.workflows.doctor import doctor as doctor
     from eartune.workflows.eval import eval as eval
+    from eartune.workflows.export import export as export
     from eartune.workflows.finetune import finetune as finetune
+    from eartune.workflows.inspect import inspect as inspect
     from eartune.workflows.report import report as report
     from eartune.workflows.rover import rover as rover
     from eartune.workflows.score import score as score
@@ -20,7 +23,19 @@ if TYPE_CHECKING:
 
 __all__ = ["EartuneError"]
 
-_VERBS = ("compare", "demo", "eval", "finetune", "report", "rover", "score", "transcribe")
+_VERBS = (
+    "compare",
+    "demo",
+    "doctor",
+    "eval",
+    "export",
+    "finetune",
+    "inspect",
+    "report",
+    "rover",
+    "score",
+    "transcribe",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from eartune.cli import data, modelling, scoring
+from eartune.cli import data, modelling, scoring, tools
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.progress import say
 
@@ -19,6 +19,7 @@ def build_app() -> typer.Typer:
     )
     app.add_typer(modelling.app)
     app.add_typer(scoring.app)
+    app.add_typer(tools.app)
     app.add_typer(data.app, name="data")
     return app
 

@@ -9,16 +9,11 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from eartune.core.errors import EartuneError, suggest
+from eartune.models.layer_names import Spared, may_train, takes_lora
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import LoRA, Recipe
 
-# A little data unbalances routing, and has no labels for a side branch. Whisper's positions are fixed sinusoids.
-NEVER_TRAINED = re.compile(r"(^|\.)(router|gate|experts|diarization_model|embed_positions)(\.|$)")
-_OUTPUT_LAYER = re.compile(r"(^|\.)(lm_head|proj_out|embed_out)$")
 _TARGET_GROUPS = {"all": re.compile(""), "attention": re.compile("attn|attention|mixer")}
-
-# A family's `never_trained`: more names, within a part, that stay frozen.
-Spared = re.Pattern[str] | str | None
 
 
 def part_modes(recipe: Recipe) -> dict[str, str]:
@@ -35,7 +30,7 @@ def adapt(model: SpeechLM, recipe: Recipe) -> None:
     parts, modes = model.parts(), part_modes(recipe)
     if model.untrained and not recipe.connector.train:
         raise EartuneError("a new connector is random, so it must train. Leave connector.train on.")
-    spared = getattr(model, "never_trained", None)
+    spared = model.never_trained
     _add_lora([part for name, part in parts.items() if modes[name] == "lora"], recipe.lora, spared)
     for name, part in parts.items():
         if modes[name] in ("full", "top"):
@@ -45,7 +40,8 @@ def adapt(model: SpeechLM, recipe: Recipe) -> None:
     for parameter in trainable(model).values():
         # An update is often smaller than the gap between two bfloat16 values.
         parameter.data = parameter.data.float()
-    if recipe.train.gradient_checkpointing:
+    # The backward pass would otherwise keep every 4-bit matrix at its full size.
+    if recipe.train.gradient_checkpointing or recipe.llm.quantize:
         _checkpoint_activations(model)
     model.eval()
 
@@ -58,22 +54,18 @@ def describe_parts(model: SpeechLM, recipe: Recipe) -> dict[str, dict[str, str |
     return {
         name: {
             "mode": part_modes(recipe)[name],
-            "parameters": sum(parameter.numel() for parameter in part.parameters()),
+            "parameters": sum(getattr(each, "original_size", each.numel()) for each in part.parameters()),
             "trained": sum(parameter.numel() for parameter in trainable(part).values()),
         }
         for name, part in model.parts().items()
     }
 
 
-def may_train(name: str, spared: Spared = None) -> bool:
-    return not NEVER_TRAINED.search(name) and not (spared and re.search(spared, name))
-
-
 def lora_candidates(part: nn.Module, spared: Spared = None) -> list[str]:
     return [
         name
         for name, module in part.named_modules()
-        if isinstance(module, nn.Linear | Conv1D) and may_train(name, spared) and not _OUTPUT_LAYER.search(name)
+        if isinstance(module, nn.Linear | Conv1D) and takes_lora(name, spared)
     ]
 
 

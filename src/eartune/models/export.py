@@ -2,7 +2,8 @@
 
 import math
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ from transformers.core_model_loading import revert_weight_conversion
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
 from eartune.models.device import Compute
+from eartune.models.layer_names import lora_factor, unwrapped
 from eartune.models.source import CARD_FILE, INDEX_FILE, model_files, read_config, read_header, weight_files
+from eartune.models.strict import refuse_mismatch
 
 _DTYPE_NAMES = {torch.float16: "F16", torch.bfloat16: "BF16", torch.float32: "F32", torch.float64: "F64"}
 
@@ -31,33 +34,57 @@ class Change(NamedTuple):
         tensor = self.tensor().detach().cpu()
         return base.float() + tensor if self.is_update else tensor
 
+    def then(self, later: "Change") -> "Change":
+        return Change(lambda: later.applied_to(self.tensor().cpu()), self.is_update) if later.is_update else later
+
+    def negated(self) -> "Change":
+        return Change(lambda: -self.tensor(), self.is_update)
+
+    def transposed(self) -> "Change":
+        return Change(lambda: self.tensor().T, self.is_update)
+
+
+def lora_updates(tensors: Mapping[str, Tensor], scale: float, source: Path) -> dict[str, Change]:
+    """The updates that stored LoRA matrices stand for, by the weight that each belongs to."""
+    factors = {factor: name for name in tensors if (factor := lora_factor(name))}
+    updates = {}
+    for (weight, letter), name in factors.items():
+        if (weight, other := "B" if letter == "A" else "A") not in factors:
+            refuse_mismatch(source, [name.replace(f".lora_{letter}", f".lora_{other}")], [], [])
+        a, b = (tensors[factors[weight, each]] for each in "AB")
+        refuse_mismatch(source, [], [], [] if a.ndim == b.ndim == 2 and len(a) == b.shape[1] else [name])
+        updates[weight] = Change(lambda a=a, b=b: scale * b.float() @ a.float(), is_update=True)  # type: ignore[misc]
+    return updates
+
+
+def inherit(tensor: Tensor, change: Change) -> None:
+    """Apply an adapter's change to a loaded tensor, and remember it: the base's files do not hold it."""
+    tensor.data = change.applied_to(tensor.data).to(tensor.dtype).contiguous()
+    earlier = getattr(tensor, "inherited", None)
+    tensor.inherited = earlier.then(change) if earlier else change  # type: ignore[attr-defined]
+
 
 def changes(module: nn.Module) -> dict[str, Change]:
-    """What training changed, by the names that the module had before LoRA was added."""
-    found = {
-        name: Change(parameter.detach, is_update=False)
-        for name, parameter in module.named_parameters(remove_duplicate=False)
-        if parameter.requires_grad and ".lora_" not in name
-    }
-    for name, layer in module.named_modules():
-        if isinstance(layer, LoraLayer):
-            found[f"{name}.weight"] = Change(lambda layer=layer: layer.get_delta_weight("default"), is_update=True)  # type: ignore[misc]
-    return found
+    """How the module differs from its base's files, by the names that it had before LoRA was added."""
+    parameters = module.named_parameters(remove_duplicate=False)
+    found = {unwrapped(name): tensor.inherited for name, tensor in parameters if hasattr(tensor, "inherited")}
+    return found | {name: found[name].then(new) if name in found else new for name, new in _trained(module).items()}
 
 
 def merged_state(module: nn.Module) -> dict[str, Tensor]:
-    changed = changes(module)
-    state = {
-        name.replace(".base_layer.", "."): tensor.cpu()
-        for name, tensor in module.state_dict().items()
-        if ".lora_" not in name
-    }
+    changed = _trained(module)
+    state = {unwrapped(name): tensor.cpu() for name, tensor in module.state_dict().items() if ".lora_" not in name}
     return {name: (changed[name].applied_to(t) if name in changed else t).contiguous() for name, t in state.items()}
 
 
 def export_pretrained(model: Any, base: Path, folder: Path, compute: Compute) -> None:
     """Write a Transformers model as its base's files with the changes merged in. No tensor of the base is lost."""
     stored = {name for file in weight_files(base) for name in read_header(file)}
+    rewrite_checkpoint(base, folder, stored_changes(model, stored, base), compute.dtype)
+
+
+def stored_changes(model: Any, stored: Set[str], base: Path) -> dict[str, Change]:
+    """A Transformers model's changes, under the names in `stored`."""
     parameters = dict(model.named_parameters(remove_duplicate=False))
     renamed, lost = {}, {}
     for name, change in changes(model).items():
@@ -69,7 +96,7 @@ def export_pretrained(model: Any, base: Path, folder: Path, compute: Compute) ->
     written = {id(tensor) for name, tensor in parameters.items() if name not in lost}
     if unplaced := [name for name, tensor in lost.items() if tensor is None or id(tensor) not in written]:
         raise EartuneError(f"the trained tensor {unplaced[0]} has no place in the base's files. Freeze it.", base)
-    rewrite_checkpoint(base, folder, renamed, compute.dtype)
+    return renamed
 
 
 def rewrite_checkpoint(base: Path, folder: Path, changed: Mapping[str, Change], dtype: torch.dtype) -> None:
@@ -86,7 +113,19 @@ def rewrite_checkpoint(base: Path, folder: Path, changed: Mapping[str, Change], 
         write_json(folder / INDEX_FILE, index | {"metadata": index.get("metadata", {}) | {"total_size": sum(sizes)}})
 
 
-def _stored_change(model: Any, name: str, change: Change, stored: set[str]) -> dict[str, Change]:
+def _trained(module: nn.Module) -> dict[str, Change]:
+    found = {
+        name: Change(parameter.detach, is_update=False)
+        for name, parameter in module.named_parameters(remove_duplicate=False)
+        if parameter.requires_grad and not lora_factor(name)
+    }
+    for name, layer in module.named_modules():
+        if isinstance(layer, LoraLayer):
+            found[f"{name}.weight"] = Change(partial(layer.get_delta_weight, "default"), is_update=True)
+    return found
+
+
+def _stored_change(model: Any, name: str, change: Change, stored: Set[str]) -> dict[str, Change]:
     """Undo what Transformers did to a tensor on loading: it may have been renamed, reshaped or joined from pieces."""
 
     def reverted(piece: str) -> Change:
@@ -94,7 +133,7 @@ def _stored_change(model: Any, name: str, change: Change, stored: set[str]) -> d
 
     pieces = revert_weight_conversion(model, {name: change.tensor()})
     for spelling in _spellings(list(pieces), model.base_model_prefix):
-        if stored.issuperset(spelling):
+        if stored >= set(spelling):
             return {known: reverted(piece) for known, piece in zip(spelling, pieces, strict=True)}
     return {name: change} if name in stored else {}
 
@@ -112,6 +151,8 @@ def _rewrite_shard(source: Path, target: Path, changed: Mapping[str, Change], dt
         start, end = entry["data_offsets"]
         widths[name] = (end - start) // max(1, math.prod(entry["shape"]))
         if name in changed:
+            if entry["dtype"] not in by_name:
+                raise EartuneError(f"{name} is stored as {entry['dtype']}, so nothing can merge into it.", source)
             kind = torch.promote_types(by_name[entry["dtype"]], dtype)
             entry["dtype"], widths[name] = _DTYPE_NAMES[kind], kind.itemsize
     # Widest first keeps every tensor aligned.

@@ -45,8 +45,8 @@ class Card:
         return cls(**stored)
 
 
-def locate(name: StrPath) -> Path:
-    """The folder of a model given as a folder, a run, or a Hub name."""
+def locate(name: StrPath, revision: str | None = None, weights: bool = True) -> Path:
+    """The folder of a model given as a folder, a run, or a Hub name. Without `weights`, only the rest is fetched."""
     path = Path(name).expanduser()
     if (path / "run.json").is_file():
         if not (path / "model").is_dir():
@@ -57,8 +57,9 @@ def locate(name: StrPath) -> Path:
 
     from huggingface_hub import snapshot_download
 
+    ignored = ["onnx/*", "original/*"] + ([] if weights else ["*.safetensors"])
     try:
-        return Path(snapshot_download(str(name), allow_patterns=_FETCHED, ignore_patterns=["onnx/*", "original/*"]))
+        return Path(snapshot_download(str(name), revision=revision, allow_patterns=_FETCHED, ignore_patterns=ignored))
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise EartuneError(
@@ -75,8 +76,10 @@ def read_config(file: Path) -> dict[str, Any]:
 
 
 def model_files(folder: Path) -> list[Path]:
-    """The files that define a model. Notes, code and pickles beside them are left out."""
-    return sorted({file for pattern in _FETCHED for file in folder.rglob(pattern) if file.is_file()})
+    """The files that define a model. Notes, code, pickles and runs beside them are left out."""
+    runs = [file.parent for file in folder.glob("*/**/run.json")]
+    files = {file for pattern in _FETCHED for file in folder.rglob(pattern) if file.is_file()}
+    return sorted(file for file in files if not any(map(file.is_relative_to, runs)))
 
 
 def model_fingerprint(*folders: Path) -> str:
@@ -99,6 +102,10 @@ def read_header(file: Path) -> dict[str, dict[str, Any]]:
     try:
         with file.open("rb") as opened:
             header = orjson.loads(opened.read(min(int.from_bytes(opened.read(8), "little"), _MAX_HEADER_BYTES)))
-    except (OSError, ValueError):
-        raise EartuneError("this is not a whole safetensors file. Download or copy it again.", file) from None
-    return {name: entry for name, entry in header.items() if name != "__metadata__"}
+            tensors = {name: entry for name, entry in header.items() if name != "__metadata__"}
+            size = opened.tell() + max((entry["data_offsets"][1] for entry in tensors.values()), default=0)
+        if size == file.stat().st_size:
+            return tensors
+    except (OSError, ValueError, AttributeError, LookupError, TypeError):
+        pass
+    raise EartuneError("this is not a whole safetensors file. Download or copy it again.", file)

@@ -10,7 +10,9 @@ from eartune.core.errors import UsageError
 from eartune.core.files import StrPath, read_json, write_json
 from eartune.core.fingerprint import fingerprint
 from eartune.core.progress import say
+from eartune.models.adapter_layout import is_adapter
 from eartune.models.families.registry import family_of
+from eartune.models.pins import Pin
 from eartune.models.source import Card, locate, model_fingerprint
 from eartune.recipe.load import load_recipe, save_recipe
 from eartune.recipe.schema import Recipe
@@ -66,7 +68,8 @@ def finetune(
         names = [str(name) for name in (model, encoder, llm) if name]
         bases, rivals = [locate(name) for name in names], [locate(rival)] if rival else []
         for checkpoint in (bases if model else []) + rivals:
-            family_of(checkpoint)
+            if not is_adapter(checkpoint):
+                family_of(checkpoint)
         card = Card.load(bases[0]) if model else Card()
         # The new data decides the language and the length cap.
         asked, scorer = as_trained(asked, Card(card.task, card.target_field, card.prompt))
@@ -120,7 +123,7 @@ def _train_and_prove(
     model = load_model(bases[0], recipe) if len(bases) == 1 else compose_model(bases[0], bases[1], recipe)
     setup = set_up(run, model, splits, task, recipe, checks)
     # Only now is the folder taken, so that after a failure up to here the settings can change under the same --out.
-    folder.start(run, inputs)
+    folder.start(run, inputs, [Pin.of(base) for base in bases])
     save_recipe(setup.recipe, resolved)
     evaluator = Evaluator(run, fingerprint(inputs), splits, task, setup.recipe)
     return Procedure(run, setup, evaluator, splits, task, checks).carry_out(rival)

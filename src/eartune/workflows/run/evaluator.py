@@ -6,6 +6,7 @@ from typing import Any
 
 from eartune.core.fingerprint import fingerprint
 from eartune.core.records import Request
+from eartune.models.four_bit import full_precision
 from eartune.models.hearing import Hearing
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import Recipe
@@ -37,10 +38,10 @@ class Evaluator:
         """`name` says which weights `model` holds now, such as "baseline" or "step-120"."""
         journal, started = self._journal(split, name), time.perf_counter()
         if (rows := journal.finished()) is None:
-            engine = make_engine(model, self._recipe, task_of(split, self._task), hearing)
-            rows = journal.decode(
-                engine, self._splits.held_out[split], self.requests(split), f"Decoding {split} ({name})"
-            )
+            with full_precision(model):
+                engine = make_engine(model, self._recipe, task_of(split, self._task), hearing)
+                examples = self._splits.held_out[split]
+                rows = journal.decode(engine, examples, self.requests(split), f"Decoding {split} ({name})")
         self.seconds += time.perf_counter() - started
         self._rows[split, name] = rows
         return rows

@@ -10,6 +10,7 @@ from eartune.core.errors import EartuneError
 from eartune.core.files import read_json, remove, write_json
 from eartune.core.fingerprint import fingerprint
 from eartune.core.lock import sole_writer
+from eartune.models.pins import Pin
 
 FORMAT_VERSION = 1
 _RUN_FILE = "run.json"
@@ -42,10 +43,10 @@ def was_started(run: Path, inputs: dict[str, Any]) -> bool:
     return True
 
 
-def start(run: Path, inputs: dict[str, Any]) -> None:
-    write_json(
-        run / _RUN_FILE, {"format_version": FORMAT_VERSION, "fingerprint": fingerprint(inputs), "inputs": inputs}
-    )
+def start(run: Path, inputs: dict[str, Any], bases: list[Pin]) -> None:
+    # Where the bases lie is not among the inputs, so they may move between restarts.
+    record = {"format_version": FORMAT_VERSION, "fingerprint": fingerprint(inputs), "inputs": inputs, "bases": bases}
+    write_json(run / _RUN_FILE, record)
 
 
 def require_disk(run: Path, needed_bytes: int) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from eartune.core.files import StrPath, atomic, write_json_lines
 from eartune.core.progress import say
 from eartune.models.adapt import describe_parts
+from eartune.models.four_bit import full_precision, release_originals
 from eartune.models.hearing import Hearing
 from eartune.models.loading import load_model
 from eartune.recipe.schema import Recipe
@@ -21,7 +22,7 @@ from eartune.training.corpus import Lesson
 from eartune.workflows.decoding import make_engine
 from eartune.workflows.run.checks import Checks
 from eartune.workflows.run.evaluator import Evaluator
-from eartune.workflows.run.proofs import check_export, check_listening, measure_losses
+from eartune.workflows.run.proofs import check_export, check_listening, measure_losses, note_four_bit
 from eartune.workflows.run.selection import Candidate, Change, damages, select
 from eartune.workflows.run.setup import Setup
 from eartune.workflows.run.splits import Splits
@@ -109,7 +110,8 @@ class Procedure:
         self._announce("Untrained baseline" if self._model.untrained else "Baseline", score_rows(self._task, baseline))
         if not self._model.untrained:
             note_style([lesson.target for lesson in self._setup.corpus.lessons], baseline, self._task, self._checks)
-        return measure_losses(self._model, lessons, self._setup.hearing, shuffle=False).own_audio
+        with full_precision(self._model):
+            return measure_losses(self._model, lessons, self._setup.hearing, shuffle=False).own_audio
 
     def _evaluate(self, step: int) -> dict[str, float]:
         score = score_rows(self._task, self._evaluator.decode(self._model, "dev", f"step-{step}", self._setup.hearing))
@@ -156,27 +158,32 @@ class Procedure:
         """Export the chosen checkpoint, and decode test from the export. Or return why there is none."""
         model, recipe = self._model, self._recipe
         self._checkpoints.load_candidate(chosen.step)
-        losses = measure_losses(model, lessons, self._setup.hearing, shuffle=True)
+        with full_precision(model):
+            losses = measure_losses(model, lessons, self._setup.hearing, shuffle=True)
+        if recipe.llm.quantize:
+            note_four_bit(measure_losses(model, lessons, self._setup.hearing, shuffle=False), losses, self._checks)
         listens = check_listening(losses, self._checks)
         if chosen.gain <= 0:
             return "No checkpoint beat the base on dev"
         if not listens:
             return "The tuned model ignores its audio"
         requests = [lesson.request for lesson in lessons]
-        written = {
-            answer.id: answer.text
-            for answer in make_engine(model, recipe, self._task, self._setup.hearing).generate(requests)
-        }
+        with full_precision(model):
+            engine = make_engine(model, recipe, self._task, self._setup.hearing)
+            written = {answer.id: answer.text for answer in engine.generate(requests)}
+        del engine
         with atomic(self._run / "model") as scratch:
             model.export(scratch)
             model.card.save(scratch)
             model.release()
+            release_originals(model)
             # No cache from here on: the export has to do all of the work itself.
             exported = load_model(scratch, self._plain_recipe())
-            answers = make_engine(exported, recipe, self._task).generate(requests)
-            texts = [(written[answer.id], answer.text) for answer in answers]
-            reloaded = measure_losses(exported, lessons, Hearing(exported), shuffle=False).own_audio
-            exact = model.compute.dtype == torch.float32 and not recipe.llm.quantize
+            with full_precision(exported):
+                answers = make_engine(exported, recipe, self._task).generate(requests)
+                texts = [(written[answer.id], answer.text) for answer in answers]
+                reloaded = measure_losses(exported, lessons, Hearing(exported), shuffle=False).own_audio
+            exact = model.compute.dtype == torch.float32
             check_export(base_losses, losses.own_audio, reloaded, texts, exact, self._checks)
         if "test" in self._splits.held_out:
             self._evaluator.decode(exported, "test", "tuned")
@@ -189,5 +196,6 @@ class Procedure:
         return {"model": str(name), "split": split, "score": score_rows(self._task, rows)}
 
     def _plain_recipe(self) -> Recipe:
-        """How to load a model that is only decoded."""
-        return Recipe(task=self._recipe.task, device=self._recipe.device, dtype=self._recipe.dtype)
+        """How to load a model that is only decoded. With `llm.quantize` it need not fit the device whole."""
+        settings = self._recipe.flat()
+        return Recipe.from_flat({key: settings[key] for key in ("task", "device", "dtype", "llm.quantize")})

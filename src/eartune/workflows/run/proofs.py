@@ -58,6 +58,16 @@ def check_listening(losses: Losses, checks: Checks) -> bool:
     return True
 
 
+def note_four_bit(four_bit: Losses, full: Losses, checks: Checks) -> None:
+    """The adapter learnt beside rounded weights, and is merged into ones that were not."""
+    trained, merged = float(four_bit.own_audio.mean()), float(full.own_audio.mean())
+    figures = f"Dev loss is {trained:.3f} on the 4-bit weights that trained and {merged:.3f} on the full-precision ones"
+    if merged > 1.25 * trained + 0.05:
+        checks.add("4-bit training", "warning", f"{figures}. The adapter relies on the rounding: try without it.")
+    else:
+        checks.add("4-bit training", "passed", f"{figures}, which are exported and give every score here.")
+
+
 def check_export(
     base: Tensor, selected: Tensor, exported: Tensor, texts: Sequence[tuple[str, str]], exact: bool, checks: Checks
 ) -> None:

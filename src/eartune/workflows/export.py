@@ -1,0 +1,62 @@
+"""A finished run's model, in the form that another tool or another machine needs."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from eartune.core.errors import EartuneError, UsageError, suggest
+from eartune.core.files import StrPath, atomic, read_json
+from eartune.models.families.registry import family_of
+from eartune.models.pins import Pin
+from eartune.models.source import locate, read_config
+from eartune.recipe.load import load_recipe
+
+
+def export(run: StrPath, out: StrPath, *, format: str) -> dict[str, Any]:
+    """Write the model of the run folder `run` into the new folder `out`."""
+    run, out = Path(run), Path(out)
+    if format not in _WRITERS:
+        raise UsageError(f"there is no export format {format!r}. {suggest(format, _WRITERS)}")
+    if not (run / "run.json").is_file() or not (run / "report.json").is_file():
+        raise EartuneError("this is not a finished run. Give the --out folder of `eartune finetune`.", run)
+    merged = locate(run)
+    if out.is_file() or any(out.glob("*")) or out.resolve().is_relative_to(merged):
+        raise EartuneError("this is taken, and is not overwritten. Choose a new folder for --out.", out)
+    with atomic(out.resolve()) as scratch:
+        details = _WRITERS[format](run, merged, scratch)
+    size = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
+    return {"out": str(out), "format": format, "family": family_of(merged), "bytes": size, **details}
+
+
+def _adapter(run: Path, merged: Path, folder: Path) -> dict[str, Any]:
+    from eartune.models.adapter import write_adapter
+
+    bases = read_config(run / "run.json").get("bases")
+    if not bases:
+        raise EartuneError("this run does not record its base, so an adapter could not pin it. Train it again.", run)
+    step = next(each["step"] for each in read_json(run / "report.json")["curves"]["candidates"] if each["selected"])
+    checkpoint, recipe = run / f"checkpoints/step-{step}.safetensors", load_recipe(run / "recipe.yaml")
+    adapter = write_adapter(checkpoint, merged, [Pin(**base) for base in bases], recipe, folder)
+    return {"bases": bases, "peft": adapter.peft_root is not None}
+
+
+def _transformers(run: Path, merged: Path, folder: Path) -> dict[str, Any]:
+    if family_of(merged) == "salm":
+        raise EartuneError("Transformers has no class for this NeMo SALM. Use --format nemo.", run)
+    shutil.copytree(merged, folder)
+    return {}
+
+
+def _nemo(run: Path, merged: Path, folder: Path) -> dict[str, Any]:
+    if "perception" not in read_config(merged / "config.json"):
+        raise EartuneError("this model's base is not in NeMo's layout. Use --format transformers.", run)
+    shutil.copytree(merged, folder)
+    return {}
+
+
+_WRITERS: dict[str, Callable[[Path, Path, Path], dict[str, Any]]] = {
+    "adapter": _adapter,
+    "transformers": _transformers,
+    "nemo": _nemo,
+}
