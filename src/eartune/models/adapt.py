@@ -85,10 +85,11 @@ def _add_lora(parts: Sequence[nn.Module], lora: LoRA, spared: Spared) -> None:
             r=lora.rank,
             lora_alpha=lora.alpha or 2 * lora.rank,
             lora_dropout=lora.dropout,
-            target_modules="|".join(map(re.escape, chosen)),
+            target_modules="|".join(re.escape(f"part.{name}") for name in chosen),
             fan_in_fan_out=isinstance(part.get_submodule(chosen[0]), Conv1D),
         )
-        inject_adapter_in_model(config, part)
+        # Shown a model's config, PEFT takes a target such as up_proj to mean the routed experts too.
+        inject_adapter_in_model(config, nn.ModuleDict({"part": part}))
 
 
 def _is_target(name: str, target: str) -> bool:

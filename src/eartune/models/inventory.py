@@ -16,7 +16,7 @@ NOT_LOADED = "not loaded"
 
 # The first that matches. Everything else is the LLM's.
 _PARTS = {
-    NOT_LOADED: r"mtp|talker|token2wav|code2wav|visual|vision_tower|timestamp\w*",
+    NOT_LOADED: r"mtp|talker|token2wav|code2wav|visual|vision_tower|embed_vision|\w*timestamp\w*",
     "connector": r"connector|multi_modal_projector|projector|embed_audio|perception\.proj",
     "encoder": r"encoder|audio_tower|perception|memory",
 }
