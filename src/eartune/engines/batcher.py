@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from eartune.engines.jobs import Job
-from eartune.models.kv_cache import KVCache, Prefill, Step
+from eartune.engines.stepper import GraphStepper, Stepper, choose
+from eartune.models.kv_cache import KVCache, Prefill
 from eartune.models.pack import build_pack
 from eartune.models.speech_lm import SpeechLM
 
@@ -15,6 +16,7 @@ from eartune.models.speech_lm import SpeechLM
 class Batcher:
     def __init__(self, model: SpeechLM, slots: int) -> None:
         self._model, self._cache = model, KVCache(slots)
+        self._stepper = (GraphStepper if model.capturable else Stepper)(model, self._cache)
         # The lowest free slot is used first, which keeps the live part of the cache short.
         self._free = list(range(slots))
         self.running: dict[int, Job] = {}
@@ -33,19 +35,16 @@ class Batcher:
         last = torch.tensor([place[-1] for place in pack.places], device=model.compute.device)
         with model.compute.autocast():
             hidden = model.read(pack, clips, Prefill(self._cache, pack, slots))
-            return self._record(slots, _choose(model, hidden[last], pack.positions[last]))
+            return self._record(slots, choose(model, hidden[last], pack.positions[last]).tolist())
 
     @torch.inference_mode()
     def step(self) -> list[Job]:
         """Add one token to every running job. Returns those that finished."""
         if max(self.running) >= 2 * len(self.running):
             self._compact()
-        model, slots, jobs = self._model, list(self.running), self.running.values()
+        slots, jobs = list(self.running), self.running.values()
         ids, positions = [job.tokens[-1] for job in jobs], [len(job.row.prompt) + len(job.tokens) - 1 for job in jobs]
-        inputs = torch.tensor([ids, positions, slots], device=model.compute.device)
-        layout = Step(self._cache, inputs[2], inputs[1], max(slots) + 1, max(positions) + 1)
-        with model.compute.autocast():
-            return self._record(slots, _choose(model, model.advance(inputs[0], inputs[1], layout), inputs[1]))
+        return self._record(slots, self._stepper.next_tokens(ids, positions, slots))
 
     def _compact(self) -> None:
         """Attention reads every slot up to the highest in use, so stragglers move down."""
@@ -55,15 +54,11 @@ class Batcher:
         self.running.update({target: self.running.pop(source) for source, target in zip(sources, targets, strict=True)})
         self._free = list(range(count, self._cache.slots))
 
-    def _record(self, slots: Sequence[int], tokens: Tensor) -> list[Job]:
+    def _record(self, slots: Sequence[int], tokens: Sequence[int]) -> list[Job]:
         finished = []
-        for slot, token in zip(slots, tokens.tolist(), strict=True):
+        for slot, token in zip(slots, tokens, strict=True):
             self.running[slot].take(token, self._model.processor.stop_ids)
             if self.running[slot].finish_reason:
                 finished.append(self.running.pop(slot))
                 heapq.heappush(self._free, slot)
         return finished
-
-
-def _choose(model: SpeechLM, hidden: Tensor, positions: Tensor) -> Tensor:
-    return model.constrain(model.logits(hidden), positions).argmax(-1)

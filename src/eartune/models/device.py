@@ -67,6 +67,10 @@ def pick_compute(device: str = "auto", dtype: str = "auto") -> Compute:
         raise EartuneError(f"device {device!r} cannot be used ({cause}). Set device=auto or device=cpu.") from None
     if chosen.type == "cpu":
         _keep_freed_memory()
+    if chosen.type == "cuda":
+        torch.cuda.set_device(chosen)
+        # cuDNN's attention compiles a plan for each new shape, and nearly every pack is one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
     if dtype == "auto":
         dtype = "bfloat16" if _fast_at_bfloat16(chosen) else "float32"
     return Compute(chosen, getattr(torch, dtype))

@@ -16,6 +16,8 @@ class KVCache:
 
     def __init__(self, slots: int) -> None:
         self.slots = slots
+        # Counted, because a recorded graph holds the storage's address.
+        self.allocations = 0
         self._stored: dict[nn.Module, Tensor] = {}
 
     def stored(self, layer: nn.Module) -> Tensor:
@@ -26,6 +28,7 @@ class KVCache:
         """Store one key and value for each slot and position. `room` is more than any of the positions."""
         old = self._stored.get(layer)
         if old is None or old.shape[3] < room:
+            self.allocations += 1
             # Zeros, since a masked position still poisons the sum if it holds a NaN.
             self._stored[layer] = key.new_zeros(2, self.slots, key.shape[1], room, key.shape[2])
             if old is not None:
@@ -39,7 +42,7 @@ class KVCache:
 
 
 def _room_for(positions: int) -> int:
-    return (positions + positions // 8 + 63) // 32 * 32
+    return (positions + positions // 8 + 95) // 64 * 64
 
 
 class Prefill:

@@ -1,5 +1,7 @@
 """Proof, on the loaded weights, that the fast way through a model computes what its own forward does."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from os.path import commonprefix
 from typing import Any
@@ -64,6 +66,23 @@ def why_unpackable(model: SpeechLM) -> str | None:
             return f"its forward does not take packed input ({type(error).__name__}: {str(error).splitlines()[0]})"
 
 
+@torch.no_grad()
+def can_capture(model: SpeechLM) -> bool:
+    """A CUDA graph cannot hold a step that waits for a value from the GPU, as routing to experts often does."""
+    if model.compute.device.type != "cuda" or model.unpackable:
+        return False
+    with model.compute.autocast(), warnings.catch_warnings(action="ignore"):
+        step, mode = _next_step(model, *_sample(model)), torch.cuda.get_sync_debug_mode()
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            step()
+        except RuntimeError:
+            return False
+        finally:
+            torch.cuda.set_sync_debug_mode(mode)
+    return True
+
+
 def _noise(model: SpeechLM, seconds: float) -> Tensor:
     samples = int(seconds * SAMPLE_RATE)
     wave = 0.1 * torch.randn(samples, generator=torch.Generator().manual_seed(samples))
@@ -91,7 +110,7 @@ def _compare(
         return f"packed logits differ from its own forward's by {error:.1e}"
     if slides and not any(windows):
         return "it keeps its sliding window in a mask that packing does not build"
-    if (error := _error(_stepped_logits(model, rows, clips), torch.stack([row[1] for row in native]))) > against_native:
+    if (error := _error(_next_step(model, rows, clips)(), torch.stack([row[1] for row in native]))) > against_native:
         return f"logits from the key-value cache differ from its own forward's by {error:.1e}"
     return None
 
@@ -110,14 +129,14 @@ def _packed_logits(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor]) -
     return [model.logits(hidden[places]) for places in answers], windows
 
 
-def _stepped_logits(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor]) -> Tensor:
+def _next_step(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor]) -> Callable[[], Tensor]:
     device, cache = model.compute.device, KVCache(len(rows))
     pack = build_pack([replace(row, target=[]) for row in rows], model.shares_prefix, device)
     model.read(pack, clips, Prefill(cache, pack, range(len(rows))))
     ids = torch.tensor([row.target[0] for row in rows], device=device)
     positions = torch.tensor([len(row.prompt) for row in rows], device=device)
     step = Step(cache, torch.arange(len(rows), device=device), positions, len(rows), int(positions.max()) + 1)
-    return model.logits(model.advance(ids, positions, step))
+    return lambda: model.logits(model.advance(ids, positions, step))
 
 
 def _error(found: Tensor, expected: Tensor) -> float:

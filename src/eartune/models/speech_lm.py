@@ -39,6 +39,8 @@ class SpeechLM(nn.Module, ABC):
         self.processor, self.compute, self.card, self.sources = processor, compute, card, tuple(sources)
         # Why the fast way cannot be used. Only the self-check clears it.
         self.unpackable: str | None = "it has not been checked"
+        # Whether its work may be recorded as CUDA graphs. Only the self-check sets it.
+        self.capturable = False
         # A connector that has never been trained: the model is deaf until it is.
         self.untrained = False
 

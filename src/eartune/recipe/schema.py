@@ -62,7 +62,7 @@ class Train(Section):
     tokens_per_step: PositiveInt | None = None
     tokens_per_pack: PositiveInt | None = None
     warmup_steps: NonNegativeInt | None = None
-    evaluations: PositiveInt = 4
+    evaluations: PositiveInt | None = None
     weight_decay: NonNegative = 0.01
     max_grad_norm: Positive = 1.0
     gradient_checkpointing: bool = False
@@ -105,6 +105,7 @@ class Recipe(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    cuda_graphs: bool = True
     price_per_hour: NonNegative | None = None
     encoder: Encoder = Encoder()
     connector: Connector = Connector()

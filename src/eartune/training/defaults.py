@@ -32,6 +32,8 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
     full, lora = min(1e-4, 0.04 / width), min(6e-4, 0.4 / width)
     return recipe.with_defaults(
         {
+            # A training encoder has no cache, so each evaluation pays for it again.
+            "train.evaluations": 4 if recipe.encoder.train == "frozen" else 3,
             "encoder.lr": round(lora if recipe.encoder.train == "lora" else full, 7),
             "llm.lr": round(lora if recipe.llm.train == "lora" else full, 7),
         }

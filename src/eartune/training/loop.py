@@ -21,8 +21,9 @@ from eartune.training.align import align_connector
 from eartune.training.batches import Batch, load_batch
 from eartune.training.checkpoints import Checkpoints, Position
 from eartune.training.corpus import Corpus
-from eartune.training.loss import accumulate
+from eartune.training.loss import accumulate, enter_training
 from eartune.training.optimizer import learning_rate_scale, make_optimizer
+from eartune.training.replay import Replay, can_replay
 from eartune.training.schedule import Draw, Schedule, into_packs
 
 _CALIBRATION_CLIPS = 4
@@ -43,9 +44,10 @@ class Trainer:
         assert recipe.train.epochs and recipe.train.tokens_per_step
         self._model, self._corpus, self._hearing, self._recipe = model, corpus, hearing, recipe
         self._parameters = list(trainable(model).values())
+        self._replay: Replay | None = None
         self.schedule = Schedule(corpus, recipe.train.epochs, recipe.train.tokens_per_step, recipe.seed)
         # Later points lie closer together, since that is where the best checkpoint usually is.
-        points = recipe.train.evaluations
+        points = recipe.train.evaluations or 1
         shares = [((point + 1) / points) ** 0.6 for point in range(points)]
         self.evaluation_steps = sorted({max(1, round(share * len(self.schedule))) for share in shares})
 
@@ -78,6 +80,7 @@ class Trainer:
                         events.add_scalar(name, value, position.step)
                     started = time.perf_counter()
                 if not (loaded := next(steps, None)):
+                    self._replay = None
                     return position
                 if (loss := self._step(*loaded, optimizer, position)) is not None:
                     position.losses.append((position.step, round(loss, 5)))
@@ -94,6 +97,9 @@ class Trainer:
             self._hearing.fill(clips, [count for lesson in lessons for count in lesson.samples])
         if not resumed:
             align_connector(self._model, self._corpus, self._hearing, self._recipe)
+        if can_replay(self._model, self._recipe):
+            enter_training(self._model)
+            self._replay = Replay(self._model, self._recipe.train.tokens_per_step or 0)
 
     def _load(self, draws: list[Draw]) -> tuple[list[Draw], list[Batch]]:
         assert self._recipe.train.tokens_per_pack
@@ -110,7 +116,7 @@ class Trainer:
         torch.manual_seed(int(seeded(self._recipe.seed, 4, position.step).integers(1 << 62)))
         labels = sum(len(batch.labels) for batch in batches)
         losses = torch.cat(
-            [accumulate(self._model, batch, self._hearing, self._recipe, 1 / labels) for batch in batches]
+            [accumulate(self._model, batch, self._hearing, self._recipe, 1 / labels, self._replay) for batch in batches]
         )
         norm = nn.utils.clip_grad_norm_(self._parameters, self._recipe.train.max_grad_norm, foreach=True)
         loss, finite = losses.mean(), bool((norm + losses.mean()).isfinite())

@@ -12,20 +12,25 @@ from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import Recipe
 from eartune.training.augment import roughen
 from eartune.training.batches import Batch
+from eartune.training.replay import Replay
 
 _POSITIONS_IN_CHUNK = {"cpu": 128, "mps": 256, "cuda": 1024}
 
 
-def accumulate(model: SpeechLM, batch: Batch, hearing: Hearing, recipe: Recipe, weight: float) -> Tensor:
+def accumulate(
+    model: SpeechLM, batch: Batch, hearing: Hearing, recipe: Recipe, weight: float, replay: Replay | None = None
+) -> Tensor:
     """Add a batch's gradient, and return its token losses."""
     enter_training(model)
     clips = [roughen(clip, recipe.connector) for clip in hearing.hear(batch.fetched)]
-    return token_losses(model, batch, clips, weight)
+    return token_losses(model, batch, clips, weight, replay)
 
 
-def token_losses(model: SpeechLM, batch: Batch, clips: Sequence[Tensor], weight: float | None = None) -> Tensor:
+def token_losses(
+    model: SpeechLM, batch: Batch, clips: Sequence[Tensor], weight: float | None = None, replay: Replay | None = None
+) -> Tensor:
     """The loss of each label. With a `weight`, the gradient of their weighted sum is accumulated too."""
-    states, head = supervised_states(model, batch, clips)
+    states, head = supervised_states(model, batch, clips, replay)
     # Each chunk's logits are differentiated and freed at once. The rest of the model follows in one pass.
     leaf = states.detach().requires_grad_(weight is not None)
     size, losses = _POSITIONS_IN_CHUNK.get(leaf.device.type, 256), []
@@ -42,13 +47,17 @@ def token_losses(model: SpeechLM, batch: Batch, clips: Sequence[Tensor], weight:
 
 
 def supervised_states(
-    model: SpeechLM, batch: Batch, clips: Sequence[Tensor]
+    model: SpeechLM, batch: Batch, clips: Sequence[Tensor], replay: Replay | None = None
 ) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
     """What the model computes at the supervised positions, and the function that turns it into logits."""
     with model.compute.autocast():
         if batch.pack is None:
             return model.native_logits(batch.rows, clips).flatten(0, 1)[batch.supervised], Tensor.float
-        return model.read(batch.pack, clips, batch.pack.layout).index_select(0, batch.supervised), model.logits
+        if replay and len(batch.pack.ids) <= replay.tokens:
+            hidden = replay.read(batch.pack, clips)
+        else:
+            hidden = model.read(batch.pack, clips, batch.pack.layout)
+        return hidden.index_select(0, batch.supervised), model.logits
 
 
 def enter_training(model: SpeechLM) -> None:

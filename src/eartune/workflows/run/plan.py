@@ -47,7 +47,7 @@ def disk_bytes(model: SpeechLM, recipe: Recipe) -> int:
     base = sum(file.stat().st_size for source in model.sources for file in model_files(source))
     in_memory = sum(parameter.nbytes for parameter in model.parameters())
     # The candidates, the export, and a state with two moments that exists twice while it is replaced.
-    return (recipe.train.evaluations + 6) * trained + max(base, in_memory)
+    return ((recipe.train.evaluations or 1) + 6) * trained + max(base, in_memory)
 
 
 def describe_plan(
