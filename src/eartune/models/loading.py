@@ -13,7 +13,7 @@ from eartune.models.device import pick_compute
 from eartune.models.families import composed
 from eartune.models.families.registry import family_of
 from eartune.models.four_bit import quantize_llm
-from eartune.models.self_check import can_capture, why_unpackable
+from eartune.models.self_check import can_capture, require_upstream_agreement, why_unpackable
 from eartune.models.source import Card, locate
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.load import load_recipe
@@ -61,6 +61,7 @@ def _ready(model: SpeechLM, recipe: Recipe) -> SpeechLM:
     if recipe.llm.quantize:
         quantize_llm(model)
     model.to(model.compute.device).requires_grad_(False).eval()
+    require_upstream_agreement(model)
     model.unpackable = why_unpackable(model)
     model.capturable = recipe.cuda_graphs and can_capture(model)
     return model
