@@ -12,6 +12,18 @@ _NEMO_TYPE = "nemo_speechlm"
 _BY_MODEL_TYPE = {
     COMPOSED_TYPE: "composed",
     "whisper": "whisper",
+    "audioflamingo3": "audio_flamingo",
+    "gemma3n": "gemma3n",
+    "gemma4": "gemma4",
+    "glmasr": "glm_asr",
+    "granite_speech": "granite_speech",
+    "qwen2_5_omni": "qwen2_5_omni",
+    "qwen2_5_omni_thinker": "qwen2_5_omni",
+    "qwen2_audio": "qwen2_audio",
+    "qwen3_asr": "qwen3_asr",
+    "qwen3_omni_moe": "qwen3_omni",
+    "qwen3_omni_moe_thinker": "qwen3_omni",
+    "voxtral": "voxtral",
 }
 
 
