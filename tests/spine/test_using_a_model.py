@@ -22,7 +22,9 @@ from eartune.results.journal import read_rows
 
 def test_a_moved_export_works_offline_with_the_prompt_it_was_trained_on(job, tmp_path, cli):
     bases = {name: shutil.copytree(job[name], tmp_path / "bases" / name) for name in ("encoder", "llm")}
-    eartune.finetune(**job | bases, prompt="Which tone?", out=tmp_path / "run")
+    asking = {"context": "Which tone?", "system_prompt": "Be brief."}
+    write_json_lines(train := tmp_path / "train.json", [row.row | asking for row in read_examples(job["train"])])
+    eartune.finetune(**job | bases | {"train": train}, out=tmp_path / "run")
     model = shutil.move(tmp_path / "run/model", tmp_path / "moved")
     shutil.rmtree(tmp_path / "bases")
     offline = os.environ | {
@@ -33,6 +35,7 @@ def test_a_moved_export_works_offline_with_the_prompt_it_was_trained_on(job, tmp
     done = cli("eval", "--model", model, "--data", job["test"], "--out", tmp_path / "p.jsonl", "--json", env=offline)
     assert json.loads(done.stdout)["prompt"] == "Which tone?", done.stderr
     assert read_rows(tmp_path / "p.jsonl") == read_rows(tmp_path / "run/predictions/test.tuned.jsonl")
+    assert read_json(model / "eartune.json")["system_prompt"] == "Be brief."
     assert str(tmp_path) not in "".join(file.read_text() for file in model.rglob("*.json"))
 
 

@@ -63,6 +63,8 @@ class GraphStepper(Stepper):
         with torch.cuda.stream(stream):
             pool = next((other.pool() for other, _, _ in self._graphs.values()), None)
             graph.capture_begin(pool=pool, capture_error_mode="thread_local")
-            tokens = self._run(inputs, rows, span)
-            graph.capture_end()
+            try:
+                tokens = self._run(inputs, rows, span)
+            finally:
+                graph.capture_end()
         self._graphs[rows, span] = graph, inputs, tokens

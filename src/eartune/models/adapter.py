@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
@@ -16,6 +16,7 @@ from eartune.models.pins import Pin
 from eartune.models.source import CARD_FILE, Card, read_config
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import explained, refuse_mismatch
+from eartune.models.tensor_file import save_tensors
 from eartune.recipe.schema import Recipe
 
 _GENERATION_FILE = "generation_config.json"
@@ -48,7 +49,7 @@ def write_adapter(checkpoint: Path, merged: Path, bases: Sequence[Pin], recipe: 
             "target_modules": sorted({name.removeprefix(PEFT_PREFIX).partition(".lora_")[0] for name in tensors}),
         }
         write_json(folder / "adapter_config.json", config)
-    save_file(tensors, folder / adapter.weights_file, {"format": "pt"})
+    save_tensors(tensors, folder / adapter.weights_file)
     for name in (CARD_FILE, _GENERATION_FILE):
         if (merged / name).is_file():
             shutil.copyfile(merged / name, folder / name)

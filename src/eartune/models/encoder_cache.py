@@ -7,13 +7,14 @@ from pathlib import Path
 import torch
 import xxhash
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from eartune.core.files import cache_folder
 from eartune.core.fingerprint import file_fingerprint, fingerprint
 from eartune.models.source import model_files
 from eartune.models.speech_lm import SpeechLM
+from eartune.models.tensor_file import save_tensors
 
 # Raise it when the same weights and audio come to give other output.
 _FORMAT_VERSION = 1
@@ -64,7 +65,7 @@ class EncoderCache:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Not `atomic`: an entry can be computed again, so it is not worth a sync for each clip.
         scratch = path.with_suffix(f".{os.getpid()}")
-        save_file({"frames": frames.cpu().contiguous()}, scratch)
+        save_tensors({"frames": frames}, scratch)
         self._sizes[self._folder] += scratch.stat().st_size
         scratch.replace(path)
 

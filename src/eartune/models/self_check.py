@@ -53,7 +53,7 @@ def why_unpackable(model: SpeechLM) -> str | None:
     config = model.llm.config.get_text_config()
     # These differ from plain attention only on rows longer than a quick check can try.
     kinds = set(getattr(config, "layer_types", None) or ())
-    if other := kinds - {"full_attention", "sliding_attention"}:
+    if other := kinds - {"full_attention", "sliding_attention", "moe", "mlp"}:
         return f"it has {', '.join(sorted(other))} layers, which would let packed examples see each other"
     slides = "sliding_attention" in kinds if kinds else bool(getattr(config, "sliding_window", None))
     with model.compute.autocast():
@@ -73,9 +73,10 @@ def can_capture(model: SpeechLM) -> bool:
         return False
     with model.compute.autocast(), warnings.catch_warnings(action="ignore"):
         step, mode = _next_step(model, *_sample(model)), torch.cuda.get_sync_debug_mode()
+        positions = torch.zeros(2, dtype=torch.long, device=model.compute.device)
         torch.cuda.set_sync_debug_mode("error")
         try:
-            step()
+            model.constrain(step(), positions)
         except RuntimeError:
             return False
         finally:

@@ -31,6 +31,7 @@ class Card:
     language: str | None = None
     longest_seconds: float | None = None
     tokens_per_second: float | None = None
+    system_prompt: str | None = None
 
     def save(self, folder: Path) -> None:
         write_json(folder / CARD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})

@@ -100,6 +100,7 @@ class Recipe(Section):
     task: str | None = None
     target_field: str | None = None
     prompt: str | None = None
+    system_prompt: str | None = None
     language: str | None = None
     normalizer: str | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0

@@ -21,6 +21,8 @@ from eartune.training.optimizer import learning_rate_scale
 from eartune.training.schedule import Draw, Schedule
 
 _LEARNING_RATE = 2e-3
+# Every audio position has logits here, so steps stay small.
+_MOST_TOKENS = 2048
 # How sharply nearness to an embedding turns into probability, and how hard an output is pulled onto the nearest.
 _SHARPNESS, _PULL = 10.0, 1.0
 
@@ -29,7 +31,9 @@ def align_connector(model: SpeechLM, corpus: Corpus, hearing: Hearing, recipe: R
     if not recipe.connector.align_epochs:
         return
     assert recipe.train.tokens_per_step
-    schedule = Schedule(corpus, recipe.connector.align_epochs, 2 * recipe.train.tokens_per_step, recipe.seed + 1)
+    schedule = Schedule(
+        corpus, recipe.connector.align_epochs, min(2 * recipe.train.tokens_per_step, _MOST_TOKENS), recipe.seed + 1
+    )
     processor, device = model.processor, model.compute.device
 
     def words(target: str) -> list[int]:

@@ -5,15 +5,14 @@ from pathlib import Path
 
 import orjson
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors import safe_open
 from torch import Tensor
 
-from eartune.core.errors import EartuneError
 from eartune.core.files import atomic
 from eartune.models.adapt import trainable
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import explained, refuse_mismatch
+from eartune.models.tensor_file import save_tensors
 
 FORMAT_VERSION = "1"
 _OPTIMIZER = "optimizer/"
@@ -79,8 +78,4 @@ class Checkpoints:
 
 def _save(file: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
     with atomic(file) as scratch:
-        try:
-            on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-            save_file(on_cpu, scratch, {"format_version": FORMAT_VERSION, **metadata})
-        except SafetensorError as error:
-            raise EartuneError(f"cannot save ({error}). Free some disk, then run the same command.", file) from None
+        save_tensors(tensors, scratch, format_version=FORMAT_VERSION, **metadata)

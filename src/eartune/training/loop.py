@@ -92,11 +92,15 @@ class Trainer:
     def _prepare(self, resumed: bool) -> None:
         self._model.eval()
         lessons, augment = self._corpus.lessons, self._recipe.augment
-        if self._recipe.connector.align_epochs or not (augment.noise or augment.specaugment):
+        aligns = self._recipe.connector.align_epochs and not resumed
+        encoder_trains = bool(trainable(self._model.parts()["encoder"]))
+        if aligns or not (encoder_trains or augment.noise or augment.specaugment):
             clips = [clip for lesson in lessons for clip in lesson.request.audio]
             self._hearing.fill(clips, [count for lesson in lessons for count in lesson.samples])
-        if not resumed:
+        if aligns:
             align_connector(self._model, self._corpus, self._hearing, self._recipe)
+        if encoder_trains:
+            self._hearing = Hearing(self._model, training=True)
         if can_replay(self._model, self._recipe):
             enter_training(self._model)
             self._replay = Replay(self._model, self._recipe.train.tokens_per_step or 0)
@@ -118,7 +122,7 @@ class Trainer:
         losses = torch.cat(
             [accumulate(self._model, batch, self._hearing, self._recipe, 1 / labels, self._replay) for batch in batches]
         )
-        norm = nn.utils.clip_grad_norm_(self._parameters, self._recipe.train.max_grad_norm, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self._parameters, self._recipe.train.max_grad_norm)
         loss, finite = losses.mean(), bool((norm + losses.mean()).isfinite())
         if finite:
             scale = learning_rate_scale(position.step, self._recipe.train.warmup_steps or 0, len(self.schedule))

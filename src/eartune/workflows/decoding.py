@@ -1,14 +1,15 @@
 """What `eval`, `transcribe` and `finetune` share when they decode."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from eartune.core.fingerprint import audio_fingerprint, fingerprint
-from eartune.core.records import Example
+from eartune.core.records import Example, Request
 from eartune.models.source import Card
 from eartune.recipe.schema import Recipe
 from eartune.tasks.registry import get_task
+from eartune.tasks.requests import make_request
 from eartune.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -26,9 +27,19 @@ def as_trained(recipe: Recipe, card: Card) -> tuple[Recipe, Task]:
     """Unless told otherwise, use a model for the task, and with the prompt, that it was trained on."""
     recipe = recipe.with_defaults({"task": card.task or "asr", "language": card.language})
     if recipe.task == card.task:
-        trained = {"target_field": card.target_field, "prompt": card.prompt}
+        trained = {"target_field": card.target_field, "prompt": card.prompt, "system_prompt": card.system_prompt}
         recipe = recipe.with_defaults(trained | {"decode.tokens_per_second": card.tokens_per_second})
     return recipe, get_task(str(recipe.task), target_field=recipe.target_field, normalizer=recipe.normalizer)
+
+
+def request_for(example: Example, recipe: Recipe) -> Request:
+    return make_request(example, recipe.prompt or "", recipe.language, recipe.system_prompt)
+
+
+def shared_asking(rows: Sequence[Example | Request]) -> dict[str, str | None]:
+    """The prompts and the language that all rows agree on. Rows and clips that come without them get these."""
+    values = {name: {getattr(row, name) for row in rows} for name in ("prompt", "system_prompt", "language")}
+    return {name: found.pop() for name, found in values.items() if len(found) == 1}
 
 
 def make_engine(model: "SpeechLM", recipe: Recipe, task: Task, hearing: "Hearing | None" = None) -> "BuiltinEngine":

@@ -14,8 +14,7 @@ from eartune.models.source import Card, locate, model_fingerprint
 from eartune.recipe.load import load_recipe
 from eartune.results.journal import Journal
 from eartune.results.score import score_rows
-from eartune.tasks.requests import make_request
-from eartune.workflows.decoding import as_trained, data_fingerprint, eartune_version, make_engine
+from eartune.workflows.decoding import as_trained, data_fingerprint, eartune_version, make_engine, request_for
 
 
 def eval(
@@ -58,7 +57,7 @@ def eval(
     # A reference that the task cannot read should not wait for the decoding to be found.
     for example in examples:
         scorer.example_reference(example)
-    asked = scorer.default_prompt(examples) if recipe.prompt is None else recipe.prompt
+    recipe = recipe.with_defaults({"prompt": scorer.default_prompt(examples)})
     # The normalizer changes the score alone, so another one reuses the predictions.
     made_from = recipe.flat() | {"normalizer": None}
     journal = Journal(
@@ -68,9 +67,9 @@ def eval(
         if (rows := journal.finished(overwrite)) is None:
             from eartune.models.loading import load_model
 
-            requests = [make_request(example, asked, recipe.language) for example in examples]
+            requests = [request_for(example, recipe) for example in examples]
             rows = journal.decode(
                 make_engine(load_model(folder, recipe), recipe, scorer), examples, requests, "Decoding"
             )
     left_out = {name: checked.summary[name] for name in ("skipped_rows", "marker_rows")}
-    return score_rows(scorer, rows) | left_out | {"predictions": str(out), "prompt": asked}
+    return score_rows(scorer, rows) | left_out | {"predictions": str(out), "prompt": recipe.prompt}

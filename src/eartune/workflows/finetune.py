@@ -3,10 +3,11 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from eartune.core.errors import UsageError
+from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import StrPath, read_json, write_json
 from eartune.core.fingerprint import fingerprint
 from eartune.core.progress import say
@@ -18,7 +19,7 @@ from eartune.recipe.load import load_recipe, save_recipe
 from eartune.recipe.schema import Recipe
 from eartune.results.report import FORMAT_VERSION, write_html
 from eartune.tasks.task import Task
-from eartune.workflows.decoding import as_trained, data_fingerprint, eartune_version
+from eartune.workflows.decoding import as_trained, data_fingerprint, eartune_version, shared_asking
 from eartune.workflows.run import folder
 from eartune.workflows.run.checks import Checks
 from eartune.workflows.run.splits import Splits, load_splits
@@ -72,11 +73,11 @@ def finetune(
                 family_of(checkpoint)
         card = Card.load(bases[0]) if model else Card()
         # The new data decides the language and the length cap.
-        asked, scorer = as_trained(asked, Card(card.task, card.target_field, card.prompt))
+        asked, scorer = as_trained(asked, replace(card, language=None, tokens_per_second=None))
         checks = Checks()
         splits = load_splits(sources, {"dev": dev, "test": test, "guard": guard}, scorer, asked, checks)
         defaults = {"prompt": scorer.default_prompt(splits.train), "target_field": scorer.target_field}
-        asked = asked.with_defaults(defaults)
+        asked = asked.with_defaults(shared_asking(splits.train)).with_defaults(defaults)
         inputs = {
             "eartune version": eartune_version(),
             "base weights": model_fingerprint(*bases),
@@ -112,6 +113,8 @@ def _train_and_prove(
     checks: Checks,
 ) -> dict[str, Any]:
     # Imported late, so that mistakes in the options and the data are reported without waiting for torch.
+    import torch
+
     from eartune.models.loading import compose_model, load_model
     from eartune.workflows.run.evaluator import Evaluator
     from eartune.workflows.run.procedure import Procedure
@@ -126,7 +129,16 @@ def _train_and_prove(
     folder.start(run, inputs, [Pin.of(base) for base in bases])
     save_recipe(setup.recipe, resolved)
     evaluator = Evaluator(run, fingerprint(inputs), splits, task, setup.recipe)
-    return Procedure(run, setup, evaluator, splits, task, checks).carry_out(rival)
+    try:
+        return Procedure(run, setup, evaluator, splits, task, checks).carry_out(rival)
+    except KeyboardInterrupt:
+        say("Stopped. Run the same command to resume.")
+        raise
+    except torch.OutOfMemoryError:
+        raise EartuneError(
+            "the device ran out of memory, though the worst batch had fitted. If another program took some, repeat "
+            "the command to resume. Otherwise lower train.tokens_per_pack or decode.rows, under a new --out."
+        ) from None
 
 
 def _add_total_time(timing: dict[str, Any], seconds: float, price_per_hour: float | None) -> None:

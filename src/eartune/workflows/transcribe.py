@@ -35,7 +35,9 @@ def transcribe(
     from eartune.models.loading import load_model
 
     engine = make_engine(load_model(folder, recipe), recipe, task)
-    requests = [Request(str(index), (clip,), asked, language=recipe.language) for index, clip in enumerate(clips)]
+    requests = [
+        Request(str(index), (clip,), asked, recipe.system_prompt, recipe.language) for index, clip in enumerate(clips)
+    ]
     answers = {int(answer.id): answer for answer in track(engine.generate(requests), "Transcribing", len(requests))}
     transcripts = []
     for index, file in enumerate(files):

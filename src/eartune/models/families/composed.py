@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import AutoModelForCausalLM, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
@@ -23,6 +22,7 @@ from eartune.models.families.registry import COMPOSED_TYPE
 from eartune.models.source import Card, read_config
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import load_companion, load_pretrained, load_tensors
+from eartune.models.tensor_file import save_tensors
 from eartune.models.whisper_encoder import SAMPLES_PER_FRAME, WindowedEncoder, count_frames
 from eartune.recipe.schema import ConnectorKind, Recipe, Window
 
@@ -96,10 +96,10 @@ class Composed(SpeechLM):
         self.encoder.feature_extractor.save_pretrained(folder / "encoder")
         config = self.encoder.whisper.config.to_dict() | {"architectures": [WhisperEncoder.__name__]}
         write_json(folder / "encoder/config.json", {key: config[key] for key in config if not key.startswith("_")})
-        save_file(merged_state(self.encoder.whisper), folder / "encoder/model.safetensors", {"format": "pt"})
-        save_file(merged_state(self.connector), folder / "connector.safetensors")
+        save_tensors(merged_state(self.encoder.whisper), folder / "encoder/model.safetensors")
+        save_tensors(merged_state(self.connector), folder / "connector.safetensors")
         if self.encoder.memory is not None:
-            save_file(merged_state(self.encoder.memory), folder / "memory.safetensors")
+            save_tensors(merged_state(self.encoder.memory), folder / "memory.safetensors")
         write_json(folder / "config.json", {"model_type": COMPOSED_TYPE, **asdict(self.architecture)})
 
     def _count_tokens(self, samples: int) -> int:

@@ -32,7 +32,7 @@ class Evaluator:
         prompt = self._recipe.prompt if task.name == self._task.name else task.default_prompt(examples)
         # The run's language is not the guard's.
         language = None if split == "guard" else self._recipe.language
-        return [make_request(example, prompt or "", language) for example in examples]
+        return [make_request(example, prompt or "", language, self._recipe.system_prompt) for example in examples]
 
     def decode(self, model: SpeechLM, split: str, name: str, hearing: Hearing | None = None) -> Rows:
         """`name` says which weights `model` holds now, such as "baseline" or "step-120"."""

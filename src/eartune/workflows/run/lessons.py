@@ -7,10 +7,10 @@ from eartune.core.records import Example
 from eartune.data.problems import bad_rows_error, count_of
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import Recipe
-from eartune.tasks.requests import make_request
 from eartune.tasks.task import Task
 from eartune.text.style import fold_case
 from eartune.training.corpus import Corpus, Lesson
+from eartune.workflows.decoding import request_for
 from eartune.workflows.run.checks import Checks
 from eartune.workflows.run.splits import Splits
 
@@ -20,7 +20,7 @@ class Teacher:
         self._model, self._splits, self._task, self._recipe, self._fold = model, splits, task, recipe, fold
 
     def lesson(self, example: Example) -> Lesson:
-        request = make_request(example, self._recipe.prompt or "", self._recipe.language)
+        request = request_for(example, self._recipe)
         target = self._task.target(example).strip()
         target = fold_case(target, request.language) if self._fold else target
         samples = tuple(self._splits.samples[clip] for clip in example.audio)

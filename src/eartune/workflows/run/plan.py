@@ -15,6 +15,7 @@ from eartune.recipe.schema import Recipe
 from eartune.training.corpus import Corpus
 from eartune.training.rehearsal import Rehearsal
 from eartune.training.schedule import Schedule
+from eartune.workflows.decoding import shared_asking
 
 _LEAST_TOKENS_PER_SECOND = 10
 
@@ -27,13 +28,13 @@ def length_cap(model: SpeechLM, corpus: Corpus) -> float:
 
 
 def trained_card(model: SpeechLM, corpus: Corpus, recipe: Recipe) -> Card:
-    requests = [lesson.request for lesson in corpus.lessons]
-    languages, prompts = {request.language for request in requests}, {request.prompt for request in requests}
+    asking = {"prompt": recipe.prompt} | shared_asking([lesson.request for lesson in corpus.lessons])
     card = Card(
         task=recipe.task,
         target_field=recipe.target_field,
-        prompt=prompts.pop() if len(prompts) == 1 else recipe.prompt,
-        language=languages.pop() if len(languages) == 1 else None,
+        prompt=asking["prompt"],
+        system_prompt=asking.get("system_prompt"),
+        language=asking.get("language"),
         tokens_per_second=recipe.decode.tokens_per_second,
     )
     # A published model has heard clips as long as its window. A composed one has heard only what we gave it.

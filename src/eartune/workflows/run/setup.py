@@ -54,13 +54,16 @@ def set_up(run: Path, model: SpeechLM, splits: Splits, task: Task, recipe: Recip
     recipe = recipe.with_defaults(
         {"train.tokens_per_pack": rehearsal.tokens_per_pack, "decode.tokens_per_second": length_cap(model, corpus)}
     )
-    cached = recipe.cache.gigabytes and not trainable(model.parts()["encoder"])
+    frozen = not trainable(model.parts()["encoder"])
+    # An encoder that will train is still frozen while the connector is aligned.
+    cached = recipe.cache.gigabytes and (frozen or recipe.connector.align_epochs)
     cache = EncoderCache(encoder_fingerprint(model), recipe.cache.gigabytes * 1e9) if cached else None
     trainer = Trainer(model, corpus, Hearing(model, cache, training=True), recipe)
     # From here on the baseline too is decoded under the limits that the tuned model will have.
     model.card = trained_card(model, corpus, recipe)
     say(describe_plan(model, describe_parts(model, recipe), corpus, trainer.schedule, recipe, rehearsal))
-    return Setup(model, recipe, teacher, corpus, trainer, Hearing(model, cache), time.perf_counter() - started)
+    hearing = Hearing(model, cache if frozen else None)
+    return Setup(model, recipe, teacher, corpus, trainer, hearing, time.perf_counter() - started)
 
 
 def _note_model(model: SpeechLM, splits: Splits, checks: Checks) -> None:

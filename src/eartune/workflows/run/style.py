@@ -2,10 +2,9 @@
 
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import Recipe
-from eartune.tasks.requests import make_request
 from eartune.tasks.task import Task
 from eartune.text.style import audit_style
-from eartune.workflows.decoding import make_engine
+from eartune.workflows.decoding import make_engine, request_for
 from eartune.workflows.run.checks import Checks
 from eartune.workflows.run.evaluator import Rows
 from eartune.workflows.run.splits import Splits
@@ -23,7 +22,7 @@ def should_fold(model: SpeechLM, splits: Splits, task: Task, recipe: Recipe, che
     audit = audit_style(references, None)
     if audit["fold"] and not model.untrained:
         sample = splits.held_out["dev"][:_SAMPLE_ROWS]
-        requests = [make_request(example, recipe.prompt or "", recipe.language) for example in sample]
+        requests = [request_for(example, recipe) for example in sample]
         audit = audit_style(references, [answer.text for answer in make_engine(model, recipe, task).generate(requests)])
     if audit["fold"]:
         checks.add("Case", "warning", f"{audit['findings'][0]} Set data.fold_case=false to keep the capitals.")
