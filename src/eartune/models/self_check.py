@@ -27,10 +27,10 @@ _REQUEST = Request("check", (), TRANSCRIBE, language="en")
 def require_upstream_agreement(model: SpeechLM) -> None:
     """Refuse a model whose prompt, encoder or connector gives here what it does not give in its makers' own code."""
     wave = _noise(model, 1.3)
+    row = model.processor.row(_REQUEST, [len(wave)])
     if not (upstream := model.upstream_forward(wave, "en")):
         return
     prompt, logits = upstream
-    row = model.processor.row(_REQUEST, [len(wave)])
     if row.prompt != prompt:
         fault = f"its prompt differs from token {len(commonprefix([row.prompt, prompt]))} on"  # noqa: RUF071
     else:

@@ -100,8 +100,9 @@ class UpstreamModel(SpeechLM):
     def upstream_forward(self, wave: Tensor, language: str) -> tuple[list[int], Tensor]:
         with explained(self.sources[0]):
             inputs = self._placed(self.processor.upstream_inputs(wave.cpu().numpy(), language))
+            logits = self.whole(**inputs, use_cache=False).logits[0]
         ids = [AUDIO if token == self.processor.audio_id else token for token in inputs["input_ids"][0].tolist()]
-        return ids, self.whole(**inputs, use_cache=False).logits[0]
+        return ids, logits
 
     def export(self, folder: Path) -> None:
         base = self.sources[0]
