@@ -17,7 +17,7 @@ _LORA_SETTINGS = {"peft": {"r": RANK, "lora_alpha": 8}, "automodel": {"dim": RAN
 
 def save_salm(folder: Path, dialect: str = "peft", dtype: torch.dtype = torch.float32, **settings: Any) -> Path:
     """`dialect` is that of the unmerged LoRA. Both dialects hold the same model."""
-    backbone = save_llm(folder / "llm_backbone", Qwen3Config, head_dim=16, tie_word_embeddings=True)
+    backbone = save_llm(folder / "llm_backbone", Qwen3Config, head_dim=16, tie_word_embeddings=True, pad_token_id=None)
     tensors = _llm(load_file(backbone / "model.safetensors"), dialect) | _perception()
     stored = {name: (t.to(dtype) if t.is_floating_point() else t).contiguous() for name, t in tensors.items()}
     save_file(stored, folder / "model.safetensors", {"format": "pt"})
@@ -49,6 +49,8 @@ def save_salm(folder: Path, dialect: str = "peft", dtype: torch.dtype = torch.fl
 def _llm(plain: dict[str, Tensor], dialect: str) -> dict[str, Tensor]:
     peft = dialect == "peft"
     prefix, base, adapter = ("llm.base_model.model.", ".base_layer", ".default") if peft else ("llm.", "", "")
+    # Under a frozen output layer, only a large gain lets a tiny model become sure of a token.
+    plain["model.norm.weight"] = 3 * plain["model.norm.weight"]
     tensors = {}
     for name, tensor in plain.items():
         layer = prefix + name.removesuffix(".weight")

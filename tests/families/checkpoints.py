@@ -10,6 +10,7 @@ import re
 import pytest
 import torch
 import transformers
+from families.salm import salm
 from random_models import TINY_LLM, make_tokenizer, save_llm, save_whisper
 from safetensors.torch import load_file, save_file
 
@@ -376,6 +377,6 @@ BUILDERS = {
     build.__name__: build
     for build in (
         *(composed, whisper, nemotron, qwen3_asr, voxtral, granite_speech, qwen2_audio, glm_asr, audio_flamingo),
-        *(gemma3n, gemma4, qwen2_5_omni, qwen3_omni),
+        *(gemma3n, gemma4, qwen2_5_omni, qwen3_omni, salm),
     )
 }

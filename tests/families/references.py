@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import soundfile
 import torch
 import transformers
+from families.salm import Salm
 
 from eartune.core.records import TRANSCRIBE
 from eartune.models.connectors import CONNECTORS
@@ -187,6 +188,7 @@ class Composed:
 _REFERENCES = {
     "composed": (Composed, ""),
     "whisper": (Whisper, ""),
+    "salm": (Salm, ""),
     "nemotron": (Transcriber, "Nemotron3_5Transcribe"),
     "qwen3_asr": (Qwen3Asr, "Qwen3ASR"),
     "voxtral": (Voxtral, "Voxtral"),

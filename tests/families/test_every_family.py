@@ -212,7 +212,7 @@ def test_a_config_that_disagrees_with_the_weights_is_refused_by_name(copied):
         whole.get("text_config", whole)["vocab_size"] += 1
         return config
 
-    edit_json(copied[1] / "config.json", grow)
+    edit_json(next(copied[1].glob("llm_backbone"), copied[1]) / "config.json", grow)
     with pytest.raises(EartuneError, match=r"another shape than the config says \(.*embed_tokens.weight"):
         load(copied[0])
 

@@ -24,7 +24,8 @@ def check_arithmetic(compute: Compute) -> Iterator[tuple[bool, str]]:
     ):
         what = f"A {compute.precision} {name} on {compute.device}"
         try:
-            found = operation(*(torch.tensor(each, dtype=compute.dtype, device=compute.device) for each in inputs))
+            first, second = (torch.tensor(each, dtype=compute.dtype, device=compute.device) for each in inputs)
+            found = operation(first, second)
             error = np.linalg.norm(found.float().cpu().numpy() - expected) / np.linalg.norm(expected)
         except RuntimeError as failure:
             yield False, f"{what} failed ({str(failure).splitlines()[0]}). Install torch again, to match the driver."

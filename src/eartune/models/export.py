@@ -86,7 +86,8 @@ def export_pretrained(model: Any, base: Path, folder: Path, compute: Compute) ->
 def stored_changes(model: Any, stored: Set[str], base: Path) -> dict[str, Change]:
     """A Transformers model's changes, under the names in `stored`."""
     parameters = dict(model.named_parameters(remove_duplicate=False))
-    renamed, lost = {}, {}
+    renamed: dict[str, Change] = {}
+    lost = {}
     for name, change in changes(model).items():
         if found := _stored_change(model, name, change, stored):
             renamed |= found

@@ -1,0 +1,65 @@
+"""Ways to open, train and probe a tiny model."""
+
+import torch
+from families.running import answer_logits, recipe_with, row_for, tone
+
+from eartune.models.adapt import adapt, trainable
+from eartune.models.loading import compose_model, load_model
+from eartune.training.batches import make_batch
+from eartune.training.defaults import choose_parts
+from eartune.training.loss import enter_training, token_losses
+from eartune.training.optimizer import make_optimizer
+
+WAVES, TEXTS = [tone(9_000, 0), tone(5_000, 1)], ["one two", "no"]
+
+
+def adapted(*folders, **settings):
+    """One folder is a speech model, and two are an encoder and an LLM. `llm_train` stands for `llm.train`."""
+    dotted = {name.replace("_", ".", 1): value for name, value in settings.items()}
+    recipe = recipe_with({"lora.rank": 4, "lora.targets": "all"} | dotted)
+    model = load_model(*folders, recipe) if len(folders) == 1 else compose_model(*folders, recipe)
+    recipe = choose_parts(model, recipe, acoustic=False, transcribes=True)
+    torch.manual_seed(0)
+    adapt(model, recipe)
+    return model, recipe
+
+
+def backward(model):
+    enter_training(model)
+    torch.manual_seed(1)
+    batch = make_batch(model, [row_for(model, wave, text) for wave, text in zip(WAVES, TEXTS, strict=True)], [])
+    with model.compute.autocast():
+        clips = model.encode([torch.from_numpy(wave).to(model.compute.device) for wave in WAVES])
+    return float(token_losses(model, batch, clips, 1.0).mean())
+
+
+def train(model, recipe, steps):
+    optimizer, losses = make_optimizer(model, recipe), []
+    for group in optimizer.param_groups:
+        group["lr"] = group["peak_lr"]
+    for _ in range(steps):
+        optimizer.zero_grad()
+        losses.append(backward(model))
+        optimizer.step()
+    model.eval()
+    return losses
+
+
+def disturb(model):
+    """Stands in for training where only what happens to trained weights is tested."""
+    for parameter in trainable(model).values():
+        parameter.data = parameter.data + 0.03 * torch.randn_like(parameter)
+    return model
+
+
+@torch.no_grad()
+def logits(model):
+    return torch.cat(answer_logits(model, WAVES, TEXTS))
+
+
+def snapshot(module):
+    return {name: tensor.clone() for name, tensor in module.state_dict().items()}
+
+
+def moved(module, before):
+    return {name for name, tensor in module.state_dict().items() if not torch.equal(tensor, before[name])}
