@@ -29,4 +29,4 @@ def audio_fingerprint(clip: AudioRef) -> str:
 @lru_cache(maxsize=1 << 16)
 def _content_digest(path: str, size: int, changed: int) -> str:
     with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()

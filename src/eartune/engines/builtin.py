@@ -72,7 +72,8 @@ class BuiltinEngine:
             if not waiting or batcher.free_slots <= rows // 8:
                 yield from batcher.step()
                 continue
-            jobs, fetched, tokens = [], [], 0
+            jobs: list[Job] = []
+            fetched, tokens = [], 0
             while waiting and len(jobs) < batcher.free_slots and tokens < self._prefill_tokens:
                 job, clips = waiting.popleft()
                 waiting.extend(islice(queue, 1))

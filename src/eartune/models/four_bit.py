@@ -41,7 +41,7 @@ def quantize_llm(model: SpeechLM) -> None:
     try:
         from bitsandbytes.functional import dequantize_4bit, quantize_4bit
     except ImportError:
-        raise EartuneError('llm.quantize needs bitsandbytes. Install it: pip install "eartune[qlora]"') from None
+        raise EartuneError("llm.quantize needs bitsandbytes. Install it: pip install bitsandbytes") from None
     llm = model.parts()["llm"]
     linear = {f"{name}.weight" for name in lora_candidates(llm, model.never_trained)}
     for name, weight in list(llm.named_parameters()):

@@ -39,12 +39,12 @@ def build_pack(rows: Sequence[TokenRow], share_prefix: bool, device: torch.devic
     places = [np.concatenate([opening, start + np.arange(n)]) for start, n in zip(starts, lengths, strict=False)]
     ids = np.concatenate([prefix, *own]).astype(np.int64)
     positions = np.concatenate([opening, *(len(prefix) + np.arange(length) for length in lengths)])
-    runs = ([len(prefix), *lengths], [opening, *places]) if prefix else (lengths, places)
+    queries, keys = ([len(prefix), *lengths], [opening, *places]) if prefix else (lengths, places)
     return Pack(
         ids=torch.as_tensor(ids, device=device),
         positions=torch.as_tensor(positions, device=device),
         audio_at=torch.as_tensor(np.flatnonzero(ids == AUDIO), device=device),
-        layout=Segments(*runs, causal=True, device=device),
+        layout=Segments(queries, keys, causal=True, device=device),
         lengths=lengths,
         places=places,
     )

@@ -19,6 +19,8 @@ _MAX_HEADER_BYTES = 100_000_000
 
 # Neither pickles nor code are ever fetched.
 _FETCHED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model", "*.tiktoken"]
+# The same weights again, for other runtimes.
+_OTHER_FORMATS = ["onnx/*", "original/*", "*.fp32*", "consolidated*"]
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def locate(name: StrPath, revision: str | None = None, weights: bool = True) -> 
 
     from huggingface_hub import snapshot_download
 
-    ignored = ["onnx/*", "original/*"] + ([] if weights else ["*.safetensors"])
+    ignored = _OTHER_FORMATS + ([] if weights else ["*.safetensors"])
     try:
         return Path(snapshot_download(str(name), revision=revision, allow_patterns=_FETCHED, ignore_patterns=ignored))
     except (OSError, ValueError) as error:

@@ -5,6 +5,7 @@ kernels. Replaying a recording removes the launches. A recording has one shape, 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,7 +38,7 @@ class Replay:
             positions = torch.zeros(self.tokens, dtype=torch.long, device=device)
             embeddings = model.decoder.get_input_embeddings()(positions)
         sample = embeddings.requires_grad_(), positions, positions.clone()
-        self._run = torch.cuda.make_graphed_callables(
+        self._run: Any = torch.cuda.make_graphed_callables(
             _Decoder(model), sample, num_warmup_iters=1, allow_unused_input=True
         )
 
@@ -45,7 +46,7 @@ class Replay:
         spare = self.tokens - len(pack.ids)
         owners = np.repeat(np.arange(len(pack.lengths) + 2), [len(pack.ids) - sum(pack.lengths), *pack.lengths, spare])
         embeddings = F.pad(self._model.embed(pack.ids, pack.audio_at, clips), (0, 0, 0, spare))
-        return self._run(embeddings, F.pad(pack.positions, (0, spare)), torch.from_numpy(owners))  # type: ignore[operator]
+        return self._run(embeddings, F.pad(pack.positions, (0, spare)), torch.from_numpy(owners))
 
 
 class _Decoder(nn.Module):

@@ -29,7 +29,8 @@ def fill(costs: Sequence[int], budget: int) -> Iterator[list[int]]:
     window = deque(islice(positions, _LOOKAHEAD))
     cheapest = min(costs, default=0)
     while window:
-        group, room = [], budget
+        group: list[int] = []
+        room = budget
         while window:
             if not group or costs[window[0]] + cheapest <= room:
                 chosen = window[0]

@@ -91,8 +91,8 @@ def finetune(
             return read_json(run / "report.json")
 
         sections = _train_and_prove(run, inputs, bases, rival, splits, scorer, asked, checks)
-        report = {"format_version": FORMAT_VERSION, "eartune": eartune_version(), "fingerprint": fingerprint(inputs)}
-        report |= {"task": scorer.name, **sections}
+        stamp = {"format_version": FORMAT_VERSION, "eartune": eartune_version(), "fingerprint": fingerprint(inputs)}
+        report: dict[str, Any] = {**stamp, "task": scorer.name, **sections}
         report["model"]["base"] = " + ".join(names)
         _add_total_time(report["timing"], time.perf_counter() - started, asked.price_per_hour)
         write_html(run, report)

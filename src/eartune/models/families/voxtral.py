@@ -90,5 +90,5 @@ class Voxtral(UpstreamModel):
 
 def load(folder: Path, compute: Compute, recipe: Recipe) -> Voxtral:
     if not find_spec("mistral_common"):
-        raise EartuneError("Voxtral's tokenizer needs mistral-common. Run: pip install 'eartune[voxtral]'", folder)
+        raise EartuneError("Voxtral's tokenizer needs mistral-common. Run: pip install 'mistral-common[audio]'", folder)
     return Voxtral(folder, compute, recipe)
