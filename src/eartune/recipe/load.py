@@ -50,7 +50,7 @@ def _read_settings(path: Path, known: Mapping[str, Any]) -> Iterator[tuple[str, 
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
-        advice = "Save it as UTF-8 YAML, indented with spaces."
+        advice = "Save it as UTF-8 YAML, with plain spaces: no tabs, and no no-break spaces from a web page."
         raise EartuneError(f"cannot read the recipe: {cause}. {advice}", path, mark and mark.line + 1) from None
     if not isinstance(document, Mapping | None):
         raise EartuneError("a recipe is a mapping of settings, such as 'lora: {rank: 16}'.", path, 1)

@@ -37,6 +37,8 @@ class Replay:
         with torch.no_grad():
             positions = torch.zeros(self.tokens, dtype=torch.long, device=device)
             embeddings = model.decoder.get_input_embeddings()(positions)
+        # The recording keeps the weights' gradient nodes on its own stream, which is harmless here.
+        torch.autograd.graph.set_warn_on_accumulate_grad_stream_mismatch(False)
         sample = embeddings.requires_grad_(), positions, positions.clone()
         self._run: Any = torch.cuda.make_graphed_callables(
             _Decoder(model), sample, num_warmup_iters=1, allow_unused_input=True
