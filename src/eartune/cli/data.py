@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from eartune.cli.options import SkipBad
+from eartune.cli.options import ColumnNames, SkipBad
 from eartune.cli.output import JsonFlag, emit
 from eartune.core.errors import UsageError
 from eartune.core.progress import say
@@ -16,10 +16,6 @@ app = typer.Typer(help="Check, convert and reshape data sets.", no_args_is_help=
 
 Source = Annotated[str, typer.Argument(help="A manifest, table, parquet file, folder or hf://OWNER/NAME/SPLIT.")]
 Out = Annotated[str, typer.Argument(help="The manifest to write.")]
-Column = Annotated[
-    list[str] | None,
-    typer.Option("--column", metavar="FIELD=COLUMN", help="The column that fills a field, such as text=sentence."),
-]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output that exists, even the input.")]
 TargetField = Annotated[str, typer.Option(help="The field that a model should learn to write.")]
@@ -33,7 +29,7 @@ def check(
     target_field: TargetField = "text",
     unlabelled: Annotated[bool, typer.Option("--unlabelled", help="Rows need no target.")] = False,
     train: Annotated[str | None, typer.Option(help="A training set to compare labels and metadata with.")] = None,
-    column: Column = None,
+    column: ColumnNames = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Decode every clip, name every bad row, and describe the rest. Exits 1 if a row is bad."""
@@ -52,7 +48,7 @@ def leaks(
     train: Annotated[str, typer.Option(help="The training set.")],
     test: Annotated[str, typer.Option(help="The held-out set.")],
     ngram: Annotated[int, typer.Option(help="This many words in a row count as shared text.")] = 8,
-    column: Column = None,
+    column: ColumnNames = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the recordings, wording and speakers that two sets share. Exits 1 if they share audio."""
@@ -69,7 +65,7 @@ def leaks(
 def convert(
     source: Source,
     out: Out,
-    column: Column = None,
+    column: ColumnNames = None,
     skip_bad: SkipBad = False,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,
@@ -89,7 +85,7 @@ def split(
     by: Annotated[str | None, typer.Option(help="Keep this field's values apart, in place of speakers.")] = None,
     stratify: Annotated[str | None, typer.Option(help="Keep the proportions of this field's values.")] = None,
     seed: Seed = 0,
-    column: Column = None,
+    column: ColumnNames = None,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -108,7 +104,7 @@ def shuffle(
     source: Source,
     out: Out,
     seed: Seed = 0,
-    column: Column = None,
+    column: ColumnNames = None,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -127,7 +123,7 @@ def subset(
     per: Annotated[str | None, typer.Option(help="Apply the limits to each value of this field.")] = None,
     where: Annotated[list[str] | None, typer.Option(metavar="FIELD=VALUE", help="Keep only such rows.")] = None,
     seed: Seed = 0,
-    column: Column = None,
+    column: ColumnNames = None,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -153,7 +149,7 @@ def mix(
     out: Annotated[str, typer.Option(help="The manifest to write.")],
     rows: Annotated[int | None, typer.Option(help="Rows to write. By default, as many as the sets have.")] = None,
     seed: Seed = 0,
-    column: Column = None,
+    column: ColumnNames = None,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -171,7 +167,7 @@ def prompt(
     target_field: TargetField = "text",
     labels_from: Annotated[str | None, typer.Option(help="The data set whose labels {labels} lists.")] = None,
     seed: Seed = 0,
-    column: Column = None,
+    column: ColumnNames = None,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -198,7 +194,7 @@ def perturb(
     speed: Annotated[list[float] | None, typer.Option(help="A speed for one copy. By default 0.9, 1 and 1.1.")] = None,
     snr: Annotated[float | None, typer.Option(help="Add white noise this many decibels below the speech.")] = None,
     seed: Seed = 0,
-    column: Column = None,
+    column: ColumnNames = None,
     skip_bad: SkipBad = False,
     overwrite: Overwrite = False,
     as_json: JsonFlag = False,

@@ -11,4 +11,6 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object on
 
 
 def emit(result: Any, text: str, as_json: bool) -> None:
-    sys.stdout.write(json_line(result).decode() if as_json else f"{text}\n")
+    # UTF-8 like every file that eartune writes, because the locale's encoding may lack a transcript's letters.
+    sys.stdout.buffer.write(json_line(result) if as_json else f"{text}\n".encode(errors="surrogateescape"))
+    sys.stdout.flush()
