@@ -115,7 +115,7 @@ def has_scoring_marker(target: Any) -> bool:
 def _require_field(examples: list[Example], field: str) -> None:
     if not any(field in example.row for example in examples):
         names = field_names(examples)
-        message = missing_column("text", names)
+        message = f"{missing_column('text', names)} If the target is no transcript, name it with --target-field."
         if field != "text":
             message = f"no row has the target field {field!r}. {suggest(field, names)}"
         raise EartuneError(message, examples[0].file)
@@ -167,8 +167,9 @@ class _RowChecker:
             self._first_targets[key] = target
         if example.row.get("id", example.id) != example.id:
             self.lines["repeated_id"].append(example.line)
-        if self._field and (target == "" or all(silent)):
-            self.lines["empty" if target == "" else "silent"].append(example.line)
+        empty = isinstance(target, str) and not target.strip()
+        if self._field and (empty or all(silent)):
+            self.lines["empty" if empty else "silent"].append(example.line)
         if isinstance(target, str) and _CONTROL_CHARACTER.search(target):
             self.lines["control"].append(example.line)
         self.examples.append(example)

@@ -11,7 +11,7 @@ Columns = Mapping[str, str]
 _USUAL_NAMES = {
     "audio_filepath": "audio audios audio_path audio_file audio_file_path audio_filename wav wav_path wav_file "
     "wav_filename path file_path filepath file_name filename file source",
-    "text": "transcript transcription sentence txt reference",
+    "text": "transcript transcription sentence txt reference ref",
     "id": "utt_id utterance_id key",
     "speaker": "speaker_id client_id spk spk_id",
     "lang": "language locale",
@@ -27,7 +27,7 @@ _USUAL_NAMES = {
     "pred_text": "",
 }
 TIME_FIELDS = ("offset", "end")
-_KNOWN = frozenset(_USUAL_NAMES).union(*map(str.split, _USUAL_NAMES.values()))
+_FIELD_OF_NAME = {name: field for field, others in _USUAL_NAMES.items() for name in (field, *others.split())}
 
 
 def plain(name: str) -> str:
@@ -36,7 +36,12 @@ def plain(name: str) -> str:
 
 
 def is_usual(name: str) -> bool:
-    return plain(name) in _KNOWN
+    return plain(name) in _FIELD_OF_NAME
+
+
+def by_field(chosen: Columns | None) -> dict[str, str]:
+    """A user may call a field by any of its usual names: `Audio` is `audio_filepath`, and `start` is `offset`."""
+    return {_FIELD_OF_NAME.get(plain(name), name): column for name, column in (chosen or {}).items()}
 
 
 def find_column(names: Iterable[str], wanted: str) -> str | None:
@@ -97,5 +102,5 @@ def parse_columns(options: Iterable[str] | None) -> dict[str, str]:
         field, equals, name = (part.strip() for part in option.partition("="))
         if not (field and equals):
             raise UsageError(f"--column takes FIELD=COLUMN, such as text=sentence, not {option!r}.")
-        chosen["audio_filepath" if field == "audio" else field] = name
-    return chosen
+        chosen[field] = name
+    return by_field(chosen)

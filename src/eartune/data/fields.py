@@ -30,9 +30,7 @@ def is_set(flag: Any) -> bool:
 def settle_text(row: Row) -> None:
     text = row.get("text", "")
     if type(text) is not str:
-        if text is None:
-            del row["text"]
-        else:
+        if text is not None:
             row["text"] = _scalar("text", text)
     elif "\xa0" in text:
         # Text that was pasted from a page has no-break spaces, which a model would learn to write.

@@ -12,7 +12,7 @@ from typing import Any
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
 from eartune.core.records import AudioRef, Example
-from eartune.data.columns import TIME_FIELDS, Columns, missing_column, new_names, require_chosen
+from eartune.data.columns import TIME_FIELDS, Columns, by_field, missing_column, new_names, require_chosen
 from eartune.data.fields import is_set, settle_slice, settle_text
 from eartune.data.formats.chat import flatten_chat, is_chat
 from eartune.data.formats.embedded import TarredShards, stored_path
@@ -44,9 +44,10 @@ def read_examples(source: StrPath, columns: Columns | None = None) -> list[Examp
 
 def read_source(source: StrPath, columns: Columns | None = None) -> Reading:
     """Like `read_examples`, but bad rows are collected."""
-    file, folder, rows = open_source(os.fspath(source), columns or {})
+    columns = by_field(columns)
+    file, folder, rows = open_source(os.fspath(source), columns)
     with _no_cycle_collection():
-        return _ExampleBuilder(file, folder, columns or {}).read(rows)
+        return _ExampleBuilder(file, folder, columns).read(rows)
 
 
 @contextmanager

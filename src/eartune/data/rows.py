@@ -13,16 +13,16 @@ from eartune.data.formats.table import read_table
 _DOCUMENT_START = re.compile(r"\s*(\[\s*(\{|\]|$)|\{\s*$)")
 
 
-def read_rows(path: StrPath) -> Iterator[tuple[int, Row]]:
-    """Yield each row with its line number, and stop at the first bad one."""
-    for line, row in scan_rows(path):
+def read_rows(path: StrPath, expected: Collection[str] = ()) -> Iterator[tuple[int, Row]]:
+    """Yield each row with its line number, and stop at the first bad one. `expected` names mark a table's header."""
+    for line, row in scan_rows(path, expected):
         if isinstance(row, EartuneError):
             raise EartuneError(row.message, path, line)
         yield line, row
 
 
 def scan_rows(path: StrPath, expected: Collection[str] = ()) -> NumberedRows:
-    """Like `read_rows`, with an error in place of each bad row. `expected` names help to find a table's header."""
+    """Like `read_rows`, with an error in place of each bad row."""
     rest, head, filled = read_lines(path), [], []
     for line in rest:
         head.append(line)

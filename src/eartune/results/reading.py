@@ -8,7 +8,7 @@ from typing import Any
 
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import StrPath
-from eartune.data.columns import Columns, find_column, missing_column, new_names, require_chosen
+from eartune.data.columns import Columns, by_field, find_column, missing_column, new_names, require_chosen
 from eartune.data.rows import read_rows
 from eartune.tasks.task import RowError, Task
 
@@ -47,8 +47,9 @@ class PredictionFile:
 
 
 def read_predictions(path: StrPath, task: Task, columns: Columns | None = None) -> PredictionFile:
+    columns = by_field(columns)
     lines, rows = [], []
-    for line, row in read_rows(path):
+    for line, row in read_rows(path, [*_OUTPUT_NAMES, task.target_field, *columns.values()]):
         lines.append(line)
         rows.append(row)
     if not rows:
@@ -56,7 +57,7 @@ def read_predictions(path: StrPath, task: Task, columns: Columns | None = None) 
     names = list(dict.fromkeys(chain.from_iterable(rows)))
     file = PredictionFile(path, rows, lines, {name: name for name in names}, [])
     with file.located():
-        renames = new_names(names, _choose_columns(names, task, columns or {}))
+        renames = new_names(names, _choose_columns(names, task, columns))
     file.names.update(renames)
     if renames:
         rows[:] = [{renames.get(name, name): value for name, value in row.items()} for row in rows]

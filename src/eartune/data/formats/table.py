@@ -15,6 +15,8 @@ _SEPARATORS = "\t,;|"
 _LINES_SEARCHED_FOR_HEADER = 50
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*+"')
 _AUDIO_CELL = re.compile(r"\.(?:wav|flac|mp3|ogg|opus|sph|m4a|webm)(?:[\t,;|]|\r?$)", re.IGNORECASE | re.MULTILINE)
+_TOTALS_NAME = re.compile(r"(?:(?:grand |sub)?totals?|sum|average|mean|overall):?", re.IGNORECASE)
+_FIGURE = re.compile(r"[-+\d\s.,:%]+")
 _QUOTE_FIX = 'Put the whole cell in quotes, and write each quote inside it as "".'
 
 
@@ -32,6 +34,7 @@ def read_table(lines: list[str], path: StrPath, expected: Collection[str] = ()) 
             raise EartuneError(f"{count} columns are named {name}. Rename all but one.", path, start + 1)
     body = lines[start + 1 :]
     literal = separator == "\t" and _has_literal_quotes(header, body)
+    last = next((number for number in range(len(body), 0, -1) if body[number - 1].strip(f'{separator}" \r\n')), 0)
     for number, cells in _records(body, separator, literal):
         line = start + 1 + number
         if isinstance(cells, EartuneError):
@@ -39,9 +42,17 @@ def read_table(lines: list[str], path: StrPath, expected: Collection[str] = ()) 
         elif any(cells[len(header) :]):
             cause = f"the row has {len(cells)} cells but the header has {len(header)}."
             yield line, EartuneError(f"{cause} Put quotes around a cell that holds {separator!r}.")
+        elif number == last > 1 and (title := _totals_title(cells)):
+            yield line, EartuneError(f"{title!r} looks like a row of totals. Delete it, or if it is data, move it up.")
         elif any(cells) and cells[: len(header)] != header:
             named = enumerate(zip(header, cells, strict=False), 1)
             yield line, {name or f"column_{place}": cell for place, (name, cell) in named if name or cell}
+
+
+def _totals_title(cells: list[str]) -> str | None:
+    """A spreadsheet's last row may sum up the others, and would be scored as one of them."""
+    words = [cell for cell in cells if cell and not _FIGURE.fullmatch(cell)]
+    return words[0] if len(words) == 1 and words[0] == cells[0] and _TOTALS_NAME.fullmatch(words[0]) else None
 
 
 def _cells(line: str, separator: str) -> list[str]:

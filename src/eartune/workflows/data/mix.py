@@ -21,8 +21,8 @@ def data_mix(
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Write a shuffled blend of sources such as "a.json:0.6". A set that is too small for its share is repeated."""
-    if not sources or (rows is not None and not 0 < rows <= MOST_ROWS):
-        raise UsageError(f"a mix needs at least one source, and from 1 to {MOST_ROWS:,} rows.")
+    if isinstance(sources, str | os.PathLike) or not sources or (rows is not None and not 0 < rows <= MOST_ROWS):
+        raise UsageError(f"a mix needs a list of sources, and from 1 to {MOST_ROWS:,} rows.")
     claim(out, overwrite)
     paths, weights = zip(*(parse_weighted(os.fspath(source)) for source in sources), strict=True)
     sets = [read_examples(path, columns) for path in paths]
