@@ -18,6 +18,7 @@ from eartune.tasks.registry import get_task
 from eartune.tasks.task import Row, for_each_row, output_of
 from eartune.text.normalizers import get_normalizer
 from eartune.text.voting import vote
+from eartune.workflows.data.manifests import claim
 
 MAX_SYSTEMS = 64
 
@@ -80,12 +81,11 @@ def _check_options(predictions: Sequence[StrPath], weights: list[float], out: Pa
         raise UsageError(f"Voting takes from 2 to {MAX_SYSTEMS} prediction files.")
     if len(weights) != len(predictions) or not all(0 < weight < math.inf for weight in weights):
         raise UsageError(f"Give one positive --weight for each of the {len(predictions)} files, or none.")
-    if out.is_dir():
-        raise EartuneError("This is a folder. Give --out the name of a file.", out)
-    if out.exists() and any(map(out.samefile, predictions)):
+    if out.suffix.lower() == ".gz":
+        raise UsageError("The vote is not compressed. End its name in .jsonl.", out)
+    if out.resolve() in {Path(file).resolve() for file in predictions}:
         raise EartuneError("This is one of the files that vote. Choose another --out.", out)
-    if out.exists() and not overwrite:
-        raise EartuneError("The file exists. Choose another --out, or add --overwrite.", out)
+    claim(out, overwrite)
 
 
 def _warnings(outputs: list[tuple[str, ...]], weights: list[float]) -> list[str]:

@@ -15,9 +15,11 @@ def claim(out: StrPath, overwrite: bool) -> None:
     """Refuse an output before any work is done."""
     path = Path(out)
     if path.is_dir():
-        raise EartuneError("this is a folder. Name the manifest to write, such as train.json.", out)
+        raise EartuneError("this is a folder. Name the file to write, such as out.jsonl.", out)
+    if blocker := next((parent for parent in path.parents if parent.is_file()), None):
+        raise EartuneError("this is a file, so nothing can be written inside it. Choose another folder.", blocker)
     if Path(path.name.lower().removesuffix(".gz")).suffix in {".csv", ".tsv", ".parquet", ".xlsx", *AUDIO_SUFFIXES}:
-        raise UsageError("the output is a JSON-lines manifest. End its name in .json or .jsonl.", out)
+        raise UsageError("the output is a JSON-lines file. End its name in .json or .jsonl.", out)
     if path.exists() and not overwrite:
         raise EartuneError("the file exists. Choose another name, or replace it with --overwrite.", out)
 
