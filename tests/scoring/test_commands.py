@@ -79,4 +79,58 @@ def test_text_output_shows_the_result_and_disarms_escape_sequences(cli, saved, t
 def test_mistakes_get_a_sentence_and_the_right_status(cli, saved, tmp_path):
     missing, usage = cli("score", tmp_path / "absent"), cli("score", saved("p", ROWS), "--synonym", "furious")
     assert (missing.returncode, usage.returncode) == (1, 2)
-    assert missing.stderr.startswith("Error: ") and "WORDING=LABEL" in usage.stderr
+    assert missing.stderr.startswith("Error: ") and "furious=anger" in usage.stderr
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_output_is_utf8_whatever_the_locale(flags, cli, saved):
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    file = saved("p", [{"label": "нет", "pred_text": "нет"}])
+    assert "нет" in cli("score", file, "--task", "classification", *flags, env=ascii_only).stdout
+
+
+@pytest.mark.parametrize("totals", ["Total,,,3", "Average:,2.5,2.5,", "TOTAL,,,\n,,,\n"])
+def test_a_row_of_totals_is_not_scored(totals, tmp_path):
+    (tmp_path / "p.csv").write_text(f"id,text,pred_text,duration\na,2,2,1\nb,3,3,2\n{totals}\n")
+    with pytest.raises(EartuneError, match=r"line 4: .* row of totals"):
+        eartune.score(tmp_path / "p.csv")
+
+
+def test_the_word_total_can_be_a_transcript(tmp_path):
+    (tmp_path / "p.csv").write_text("text,pred_text\ntotal,\ntotal,total\n")
+    assert eartune.score(tmp_path / "p.csv")["value"] == 50
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"), [("ref,hyp", None), ("Gold,Heard", {"Text": "gold", "pred_text": "heard"})]
+)
+def test_the_header_is_found_below_a_wider_title(header, columns, tmp_path):
+    (tmp_path / "p.csv").write_text(f"Model,whisper,small\n{header}\na b,a c\n")
+    assert eartune.score(tmp_path / "p.csv", columns=columns)["value"] == 50
+
+
+@pytest.mark.parametrize(("high", "low"), [("spoof", "bonafide"), ("bonafide", "spoof")])
+def test_the_outputs_tell_what_a_high_label_score_means(high, low, saved):
+    def score(*rows):
+        file = saved("p", [dict(zip(("label", "pred_text", "label_score"), row, strict=True)) for row in rows])
+        return eartune.score(file, task="detection")
+
+    assert score((high, high, 2), (low, low, -1))["value"] == 0
+    assert score((low, high, 2), (high, low, -1))["value"] == 100
+    with pytest.raises(EartuneError, match="--positive"):
+        score((high, high, 0.9), (low, low, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        ("vote.csv", "JSON-lines"),
+        ("vote.jsonl.gz", "not compressed"),
+        ("a/vote", "is a file"),
+        ("old", "absent: there"),
+    ],
+)
+def test_rover_names_a_path_that_it_cannot_use(out, message, saved, tmp_path):
+    saved("old", ROWS)
+    with pytest.raises(EartuneError, match=message):
+        eartune.rover([saved("a", ROWS), tmp_path / "absent"], out=tmp_path / out, overwrite=True)

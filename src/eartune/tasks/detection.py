@@ -17,6 +17,8 @@ from eartune.text.labels import phrase
 # Spoof and bona fide are left out: published systems disagree on which of them a high score means.
 _POSITIVE = frozenset(("1", "yes", "true", "positive", "present", "target"))
 _NEGATIVE = frozenset(("0", "no", "not", "non", "false", "negative", "absent", "nontarget", "none", "other"))
+# A mean sign of this size says that nine in ten of a label's outputs are on one side of 0.
+_CLEAR_LEANING = 0.8
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,19 @@ class Detection(Classification):
     positive: str | None = None
 
     def measure(self, references: list[str], outputs: list[str], rows: Sequence[Row]) -> Measurement:
-        negative, positive = self._sides(references, rows)
+        negative, positive = self._sides(references)
         generated = super().measure(references, outputs, rows)
         warnings = generated.warnings
-        if any(row.get("label_score") not in (None, "") or row.get("scores") for row in rows):
+        match = cache(self.matcher(references).match)
+        said = np.array([(match(output) == positive) - (match(output) == negative) for output in outputs])
+        # With a score for each label the choice changes neither EER nor AUC. With one number, it inverts them.
+        if self.positive is None and _leaning(negative) == _leaning(positive) and any(map(_has_label_score, rows)):
+            negative, positive = _sides_by_outputs(negative, positive, said, rows)
+            warnings = [*warnings, f"A high label_score is taken to mean {positive!r}, as it does in the outputs."]
+        if any(_has_label_score(row) or row.get("scores") for row in rows):
             scores = np.array(for_each_row(lambda row: _log_odds(row, negative, positive), rows))
         else:
-            match = cache(self.matcher(references).match)
-            scores = np.array([(match(output) == positive) - (match(output) == negative) for output in outputs])
+            scores = said
             warnings = [*warnings, "No row has label_score or scores, so EER and AUC rest on generated labels alone."]
         is_positive = np.array([label == positive for label in references])
         ranks = percentiles(scores)
@@ -50,7 +57,7 @@ class Detection(Classification):
             warnings,
         )
 
-    def _sides(self, references: list[str], rows: Sequence[Row]) -> tuple[str, str]:
+    def _sides(self, references: list[str]) -> tuple[str, str]:
         labels = sorted(set(references))
         if len(labels) != 2:
             raise EartuneError(
@@ -62,10 +69,23 @@ class Detection(Classification):
             if self.positive not in labels:
                 raise UsageError(f"--positive {self.positive!r} is not a label. {suggest(self.positive, labels)}")
             return (first, second) if second == self.positive else (second, first)
-        # With a score for each label the choice changes neither EER nor AUC. With one number, it inverts them.
-        if _leaning(first) == _leaning(second) and any(row.get("label_score") is not None for row in rows):
-            raise EartuneError(f"A high label_score could mean {first!r} or {second!r}. Say which with --positive.")
         return (second, first) if _leaning(first) > _leaning(second) else (first, second)
+
+
+def _sides_by_outputs(first: str, second: str, said: np.ndarray, rows: Sequence[Row]) -> tuple[str, str]:
+    """Log-odds are above 0 where a model writes the positive label. `said` is -1 for `first` and 1 for `second`.
+
+    References have no say, because they would turn a system that is worse than chance into a good one.
+    """
+    signs = np.sign(for_each_row(lambda row: as_number(row["label_score"]) if _has_label_score(row) else 0, rows))
+    leanings = [signs[said == side].mean() if (said == side).any() else 0 for side in (-1, 1)]
+    if min(leanings) > -_CLEAR_LEANING or max(leanings) < _CLEAR_LEANING:
+        raise EartuneError(f"A high label_score could mean {first!r} or {second!r}. Say which with --positive.")
+    return (first, second) if leanings[1] > 0 else (second, first)
+
+
+def _has_label_score(row: Row) -> bool:
+    return row.get("label_score") not in (None, "")
 
 
 def _leaning(label: str) -> int:
@@ -74,7 +94,7 @@ def _leaning(label: str) -> int:
 
 
 def _log_odds(row: Row, negative: str, positive: str) -> float:
-    if row.get("label_score") not in (None, ""):
+    if _has_label_score(row):
         return as_number(row["label_score"])
     scores = structured(row.get("scores"))
     if not isinstance(scores, dict) or not {negative, positive} <= scores.keys():
