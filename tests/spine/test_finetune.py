@@ -251,3 +251,46 @@ def test_classification_runs_through_the_same_procedure(job, tmp_path):
 def test_settings_that_cannot_work_are_refused(job, tmp_path, settings, message):
     with pytest.raises(EartuneError, match=message):
         tuned(job, tmp_path, settings)
+
+
+def test_a_dev_set_that_alternates_two_labels_proves_listening_and_new_labels_get_a_new_prompt(job, tmp_path):
+    def relabelled(name, low, high, count):
+        rows = [example.row for example in read_examples(job[name]) if example.text in ("one", "four")][:count]
+        write_json_lines(
+            path := tmp_path / f"{name}-{low}.json",
+            [row | {"label": low if row["text"] == "one" else high} for row in rows],
+        )
+        return path
+
+    sets = {"train": relabelled("train", "yes", "no", 48), "dev": relabelled("dev", "yes", "no", 16), "test": None}
+    first = tuned(job, tmp_path / "first", **sets, task="classification", settings={"train.epochs": 12})
+    assert details(first, "Listening").startswith("passed")
+    sets = {"train": relabelled("train", "go", "stop", 48), "dev": relabelled("dev", "go", "stop", 16)}
+    second = eartune.finetune(model=tmp_path / "first", **sets, epochs=1, out=tmp_path / "second")
+    assert "go, stop" in second["settings"]["prompt"] and "yes" in first["settings"]["prompt"]
+
+
+def test_files_beside_the_base_stay_private_and_a_broken_rival_costs_only_its_score(job, tmp_path):
+    llm, rival = shutil.copytree(job["llm"], tmp_path / "llm"), shutil.copytree(job["encoder"], tmp_path / "rival")
+    shutil.copy(job["train"], llm)
+    (rival / "model.safetensors").unlink()
+    report = tuned(job, tmp_path / "run", llm=llm, rival=rival)
+    assert report["verdict"]["exported"] and report["rival"] is None and "not scored" in details(report, "Rival")
+    assert not list((tmp_path / "run/model").rglob("train.json"))
+    shutil.rmtree(tmp_path / "run/model")
+    with pytest.raises(EartuneError, match="model/ is gone"):
+        tuned(job, tmp_path / "run", llm=llm, rival=rival)
+
+
+def test_a_dev_row_that_the_model_cannot_hear_is_named_before_the_folder_is_taken(
+    data, tiny_whisper, examples_of, tmp_path
+):
+    long_row = {"audio_filepath": examples_of(31)[0].audio[0].path, "text": "one"}
+    write_json_lines(
+        dev := tmp_path / "dev.json", [*(example.row for example in read_examples(data["dev"])[:4]), long_row]
+    )
+    options = {"model": tiny_whisper, "train": data["test"], "dev": dev, "out": tmp_path / "run", "epochs": 1}
+    options |= {"task": "classification", "target_field": "text", "settings": {"train.evaluations": 1}}
+    with pytest.raises(EartuneError, match=r"(?s)dev\.json.*line 5.*31\.0 s"):
+        eartune.finetune(**options)
+    assert eartune.finetune(**options, skip_bad=True)["data"]["dev"]["rows"] == 4

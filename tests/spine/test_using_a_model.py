@@ -85,11 +85,11 @@ def test_eval_resumes_and_never_overwrites_other_work(finished, data, tmp_path, 
 
     monkeypatch.setattr(BuiltinEngine, "generate", stop_after_15)
     with pytest.raises(KeyboardInterrupt):
-        eartune.eval(finished, data["test"], out)
+        eartune.eval(finished, data["test"], out, overwrite=True)
     with out.with_name("p.jsonl.partial").open("a") as torn:
         torn.write('{"id": "aud')
     assert not out.exists()
-    score = eartune.eval(finished, data["test"], out)
+    score = eartune.eval(finished, data["test"], out, overwrite=True)
     assert eartune.eval(finished, data["test"], out) == score and asked == [40, 25]
     assert [row["id"] for row in read_rows(out)] == [example.id for example in read_examples(data["test"])]
     with pytest.raises(EartuneError, match="--overwrite"):
@@ -123,7 +123,9 @@ def test_real_repeats_survive(job, tmp_path):
         n: tones.write_set(tmp_path, n, 48, 30 + i, lambda text, rng: f"{text} no no no")
         for i, n in enumerate(("train", "dev"))
     }
-    eartune.finetune(**job | sets | {"test": None}, epochs=12, out=tmp_path / "run")
+    eartune.finetune(
+        **job | sets | {"test": None, "settings": job["settings"] | {"train.epochs": 12}}, out=tmp_path / "run"
+    )
     texts = [row["pred_text"] for row in read_rows(tmp_path / "run/predictions/dev.tuned.jsonl")]
     assert sum(text.split()[1:] == ["no"] * 3 for text in texts) > 40
 

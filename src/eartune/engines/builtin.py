@@ -46,7 +46,7 @@ class BuiltinEngine:
         processor = self._model.processor
         for start in range(0, len(requests), _SORTED_TOGETHER):
             chunk = requests[start : start + _SORTED_TOGETHER]
-            pieces = [make_jobs(request, processor, self._limits) for request in chunk]
+            pieces = [self.jobs_for(request) for request in chunk]
             owners = {job: index for index, jobs in enumerate(pieces) for job in jobs}
             unfinished = [len(jobs) for jobs in pieces]
             for job in self.run(list(owners)):
@@ -56,6 +56,9 @@ class BuiltinEngine:
                     text = join_pieces([processor.text(piece.tokens) for piece in pieces[index]])
                     capped = any(piece.finish_reason == "length" for piece in pieces[index])
                     yield Prediction(chunk[index].id, text, "length" if capped else "stop")
+
+    def jobs_for(self, request: Request) -> list[Job]:
+        return make_jobs(request, self._model.processor, self._limits)
 
     def run(self, jobs: Sequence[Job]) -> Iterator[Job]:
         """Yield each job as it finishes. The longest start first, so that none runs on alone at the end."""

@@ -19,6 +19,12 @@ _MAX_HEADER_BYTES = 100_000_000
 
 # Neither pickles nor code are ever fetched.
 _FETCHED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model", "*.tiktoken"]
+_MODEL_FOLDERS = ("encoder", "llm", "llm_backbone", "additional_chat_templates")
+_MODEL_FILES = (
+    *("config.json", "*_config.json", "params.json", "eartune*.json", "*.safetensors", INDEX_FILE, "*.jinja"),
+    *("tokenizer.json", "vocab.json", "vocab.txt", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
+    *("normalizer.json", "chat_template.json", "tekken.json", "*.model", "*.tiktoken"),
+)
 # The same weights again, for other runtimes.
 _OTHER_FORMATS = ["onnx/*", "original/*", "*.fp32*", "consolidated*"]
 
@@ -34,6 +40,7 @@ class Card:
     longest_seconds: float | None = None
     tokens_per_second: float | None = None
     system_prompt: str | None = None
+    prompt_was_derived: bool = False
 
     def save(self, folder: Path) -> None:
         write_json(folder / CARD_FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
@@ -79,10 +86,9 @@ def read_config(file: Path) -> dict[str, Any]:
 
 
 def model_files(folder: Path) -> list[Path]:
-    """The files that define a model. Notes, code, pickles and runs beside them are left out."""
-    runs = [file.parent for file in folder.glob("*/**/run.json")]
-    files = {file for pattern in _FETCHED for file in folder.rglob(pattern) if file.is_file()}
-    return sorted(file for file in files if not any(map(file.is_relative_to, runs)))
+    """The files that define a model. Data, notes, code, pickles and checkpoints beside them are not its own."""
+    folders = [folder, *(folder / name for name in _MODEL_FOLDERS)]
+    return sorted({file for own in folders for name in _MODEL_FILES for file in own.glob(name) if file.is_file()})
 
 
 def model_fingerprint(*folders: Path) -> str:

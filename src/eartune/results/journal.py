@@ -34,9 +34,9 @@ class Journal:
                 "pass --overwrite.",
                 self._out if self._out.exists() else self._partial,
             )
-        if not ours or overwrite:
+        if not ours:
             self._partial.unlink(missing_ok=True)
-        elif self._out.exists() and not self._partial.exists():
+        elif not overwrite and self._out.exists() and not self._partial.exists():
             return read_rows(self._out)
         return None
 

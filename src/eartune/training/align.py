@@ -5,6 +5,7 @@ A CTC loss against the embedding table teaches the same at the price of the conn
 """
 
 from collections.abc import Sequence
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -23,6 +24,8 @@ from eartune.training.schedule import Draw, Schedule
 _LEARNING_RATE = 2e-3
 # Every audio position has logits here, so steps stay small.
 _MOST_TOKENS = 2048
+# A restart does alignment again, so it stays short however large the corpus is.
+_MOST_STEPS = 5000
 # How sharply nearness to an embedding turns into probability, and how hard an output is pulled onto the nearest.
 _SHARPNESS, _PULL = 10.0, 1.0
 
@@ -57,7 +60,8 @@ def align_connector(model: SpeechLM, corpus: Corpus, hearing: Hearing, recipe: R
     parameters = list(model.parts()["connector"].parameters())
     optimizer = torch.optim.AdamW(parameters, weight_decay=recipe.train.weight_decay, fused=True)
     torch.manual_seed(recipe.seed)
-    steps = track(prefetch(load, schedule.steps_after(0), ahead=4), "Aligning the connector", len(schedule))
+    count = min(len(schedule), _MOST_STEPS)
+    steps = track(prefetch(load, islice(schedule.steps_after(0), count), ahead=4), "Aligning the connector", count)
     for step, (fetched, lengths, targets) in enumerate(steps):
         with torch.no_grad():
             clips = [roughen(clip, recipe.connector) for clip in hearing.hear(fetched)]
@@ -65,7 +69,7 @@ def align_connector(model: SpeechLM, corpus: Corpus, hearing: Hearing, recipe: R
             outputs = model.connect(clips)
         _loss(outputs.float(), anchors, lengths, targets).backward()
         torch.nn.utils.clip_grad_norm_(parameters, recipe.train.max_grad_norm)
-        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * learning_rate_scale(step, len(schedule) // 20, len(schedule))
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * learning_rate_scale(step, count // 20, count)
         optimizer.step()
         optimizer.zero_grad()
 

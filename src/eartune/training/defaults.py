@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from eartune.core.errors import EartuneError
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import Recipe
 from eartune.training.corpus import Corpus
@@ -26,6 +27,8 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
         }
     )
     if not (model.untrained and transcribes):
+        if recipe.connector.align_epochs:
+            raise EartuneError("connector.align_epochs is for a new connector that will transcribe. Leave it unset.")
         recipe = recipe.with_defaults({"connector.align_epochs": 0})
     # A wide layer sums more inputs, so each weight must move less for the same change in its output.
     width = model.llm.config.get_text_config().hidden_size
@@ -48,6 +51,11 @@ def choose_schedule(model: SpeechLM, corpus: Corpus, recipe: Recipe) -> Recipe:
     assert recipe.train.tokens_per_step
     steps_in_epoch = len(Schedule(corpus, 1, recipe.train.tokens_per_step, recipe.seed))
     epochs = int(np.clip(round(200 / steps_in_epoch), 3 if hours < 100 else 1, _MOST_EPOCHS))
-    recipe = recipe.with_defaults({"train.epochs": epochs, "connector.align_epochs": 2 * epochs})
-    assert recipe.train.epochs
-    return recipe.with_defaults({"train.warmup_steps": round(0.05 * recipe.train.epochs * steps_in_epoch)})
+    epochs = recipe.train.epochs or epochs
+    return recipe.with_defaults(
+        {
+            "train.epochs": epochs,
+            "train.warmup_steps": round(0.05 * epochs * steps_in_epoch),
+            "connector.align_epochs": max(4, 2 * epochs),
+        }
+    )

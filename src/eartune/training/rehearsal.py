@@ -28,6 +28,7 @@ class Rehearsal:
     peak_bytes: int
     seconds_per_token: float
     encoder_seconds_per_second: float
+    cache_bytes_per_second: float
 
 
 def rehearse(model: SpeechLM, corpus: Corpus, recipe: Recipe) -> Rehearsal:
@@ -82,8 +83,8 @@ class _Stage:
             return False
         return True
 
-    def speeds(self, lessons: np.ndarray, budget: int) -> tuple[float, float]:
-        """Seconds for each token of a usual pack, and a frozen encoder's seconds for each second of audio."""
+    def speeds(self, lessons: np.ndarray, budget: int) -> tuple[float, float, float]:
+        """Seconds for each token of a usual pack, and a frozen encoder's seconds and bytes for each second of audio."""
         draws = self._first_pack(lessons, budget)
         batch, started = self._load(draws), time.perf_counter()
         if not trainable(self._model.parts()["encoder"]):
@@ -96,8 +97,9 @@ class _Stage:
         encoded = time.perf_counter()
         accumulate(self._model, batch, self._hearing, self._recipe, 1.0).sum().item()
         tokens = self._corpus.prefix_length + sum(draw.cost for draw in draws)
+        stored = sum(item.tensor.nbytes for item in batch.fetched if item.encoded)
         audio = float(sum(self._corpus.seconds[draw.lesson] for draw in draws))
-        return (time.perf_counter() - encoded) / tokens, (encoded - started) / audio
+        return (time.perf_counter() - encoded) / tokens, (encoded - started) / audio, stored / audio
 
     def _saved_bytes(self, draws: Sequence[Draw]) -> int:
         storages: dict[int, torch.UntypedStorage] = {}

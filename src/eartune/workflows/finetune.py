@@ -72,8 +72,9 @@ def finetune(
             if not is_adapter(checkpoint):
                 family_of(checkpoint)
         card = Card.load(bases[0]) if model else Card()
-        # The new data decides the language and the length cap.
-        asked, scorer = as_trained(asked, replace(card, language=None, tokens_per_second=None))
+        # The new data decides the language, the length cap, and a prompt that was made from the old data's labels.
+        inherited = None if card.prompt_was_derived else card.prompt
+        asked, scorer = as_trained(asked, replace(card, prompt=inherited, language=None, tokens_per_second=None))
         checks = Checks()
         splits = load_splits(sources, {"dev": dev, "test": test, "guard": guard}, scorer, asked, checks)
         defaults = {"prompt": scorer.default_prompt(splits.train), "target_field": scorer.target_field}
@@ -87,8 +88,7 @@ def finetune(
             **asked.flat(),
         }
         if folder.was_started(run, inputs) and (run / "report.json").is_file():
-            say("This run is finished already.")
-            return read_json(run / "report.json")
+            return _finished_report(run)
 
         sections = _train_and_prove(run, inputs, bases, rival, splits, scorer, asked, checks)
         stamp = {"format_version": FORMAT_VERSION, "eartune": eartune_version(), "fingerprint": fingerprint(inputs)}
@@ -100,6 +100,14 @@ def finetune(
         write_json(run / "report.json", report)
         folder.prune(run, report)
         return read_json(run / "report.json")
+
+
+def _finished_report(run: Path) -> dict[str, Any]:
+    report = read_json(run / "report.json")
+    if report["verdict"]["exported"] and not (run / "model").is_dir():
+        raise EartuneError("this run is finished, but its model/ is gone. Put it back, or choose another --out.", run)
+    say("This run is finished already.")
+    return report
 
 
 def _train_and_prove(
@@ -125,10 +133,11 @@ def _train_and_prove(
         recipe = load_recipe(resolved)
     model = load_model(bases[0], recipe) if len(bases) == 1 else compose_model(bases[0], bases[1], recipe)
     setup = set_up(run, model, splits, task, recipe, checks)
+    evaluator = Evaluator(run, fingerprint(inputs), splits, task, setup.recipe)
+    evaluator.require_fit(model, checks)
     # Only now is the folder taken, so that after a failure up to here the settings can change under the same --out.
     folder.start(run, inputs, [Pin.of(base) for base in bases])
     save_recipe(setup.recipe, resolved)
-    evaluator = Evaluator(run, fingerprint(inputs), splits, task, setup.recipe)
     try:
         return Procedure(run, setup, evaluator, splits, task, checks).carry_out(rival)
     except KeyboardInterrupt:

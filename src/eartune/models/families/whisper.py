@@ -11,7 +11,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from eartune.core.errors import EartuneError, suggest
 from eartune.core.files import write_json
-from eartune.core.records import Request
+from eartune.core.records import TRANSCRIBE, Request
 from eartune.models.adapt import trainable
 from eartune.models.attention import Layout, Segments, accept_layouts
 from eartune.models.device import Compute
@@ -47,6 +47,7 @@ class WhisperProcessor(Processor):
         # What follows the language, in a model that has languages.
         self.closing = [config.task_to_id[task]] if self.languages else []
         self.closing.append(config.no_timestamps_token_id)
+        self.tasks: dict[str, int] = config.task_to_id if self.languages else {}
 
     def audio_tokens(self, samples: int) -> int:
         # The encoder's frames are not tokens, but take about this much work beside the decoder's.
@@ -61,7 +62,9 @@ class WhisperProcessor(Processor):
             return [self.start, *self.closing]
         if not request.language:
             return [self.start]
-        return [self.start, self.languages[self.language_code(request.language)], *self.closing]
+        # A run that teaches translation still asks for transcripts of its guard.
+        task = self.tasks["transcribe"] if request.prompt == TRANSCRIBE else self.closing[0]
+        return [self.start, self.languages[self.language_code(request.language)], task, self.closing[-1]]
 
     def target_ids(self, request: Request, text: str) -> list[int]:
         if self.languages and not request.language:
@@ -161,7 +164,8 @@ class Whisper(SpeechLM):
     def native_generate(self, rows: Sequence[TokenRow], clips: Sequence[Tensor], limit: int) -> list[list[int]]:
         codes, answers = {token: code for code, token in self.processor.languages.items()}, []
         for row, clip in zip(rows, clips, strict=True):
-            told = {"task": self._task, "language": codes[row.prompt[1]] if row.prompt[1:] else None} if codes else {}
+            task = "transcribe" if self.processor.tasks.get("transcribe") in row.prompt else self._task
+            told = {"task": task, "language": codes[row.prompt[1]] if row.prompt[1:] else None} if codes else {}
             most = min(limit, self.processor.max_positions - len(self._ruled_out))
             tokens = self.whisper.generate(encoder_outputs=BaseModelOutput(clip[None]), max_new_tokens=most, **told)
             answers.append([*tokens[0].tolist(), self.processor.terminator])

@@ -4,8 +4,10 @@ import time
 from pathlib import Path
 from typing import Any
 
+from eartune.core.errors import EartuneError
 from eartune.core.fingerprint import fingerprint
 from eartune.core.records import Request
+from eartune.data.problems import bad_rows_error, count_of
 from eartune.models.four_bit import full_precision
 from eartune.models.hearing import Hearing
 from eartune.models.speech_lm import SpeechLM
@@ -15,6 +17,7 @@ from eartune.results.journal import Journal
 from eartune.tasks.requests import make_request
 from eartune.tasks.task import Task
 from eartune.workflows.decoding import make_engine
+from eartune.workflows.run.checks import Checks
 from eartune.workflows.run.splits import Splits, task_of
 
 Rows = list[dict[str, Any]]
@@ -33,6 +36,26 @@ class Evaluator:
         # The run's language is not the guard's.
         language = None if split == "guard" else self._recipe.language
         return [make_request(example, prompt or "", language, self._recipe.system_prompt) for example in examples]
+
+    def require_fit(self, model: SpeechLM, checks: Checks) -> None:
+        """Find the held-out rows that the model cannot take before any work is done, and not in the middle of it."""
+        for split, examples in self._splits.held_out.items():
+            engine, problems = make_engine(model, self._recipe, task_of(split, self._task)), {}
+            for index, request in enumerate(self.requests(split)):
+                try:
+                    engine.jobs_for(request)
+                except EartuneError as error:
+                    problems[index] = examples[index].line, error.message
+            if problems and not (self._recipe.data.skip_bad and len(problems) < len(examples)):
+                fix = "Correct them, or leave them out with --skip-bad."
+                raise bad_rows_error(list(problems.values()), examples[min(problems)].file, fix)
+            if problems:
+                checks.add(
+                    "Length",
+                    "warning",
+                    f"Skipped {count_of(len(problems), f'{split} row')} that the model cannot take.",
+                )
+                examples[:] = [example for index, example in enumerate(examples) if index not in problems]
 
     def decode(self, model: SpeechLM, split: str, name: str, hearing: Hearing | None = None) -> Rows:
         """`name` says which weights `model` holds now, such as "baseline" or "step-120"."""

@@ -27,13 +27,14 @@ def length_cap(model: SpeechLM, corpus: Corpus) -> float:
     return max(_LEAST_TOKENS_PER_SECOND, model.card.tokens_per_second or 0, math.ceil(1.5 * max(usual, densest)))
 
 
-def trained_card(model: SpeechLM, corpus: Corpus, recipe: Recipe) -> Card:
+def trained_card(model: SpeechLM, corpus: Corpus, recipe: Recipe, derived_prompt: str) -> Card:
     asking = {"prompt": recipe.prompt} | shared_asking([lesson.request for lesson in corpus.lessons])
     card = Card(
         task=recipe.task,
         target_field=recipe.target_field,
         prompt=asking["prompt"],
         system_prompt=asking.get("system_prompt"),
+        prompt_was_derived=asking["prompt"] == derived_prompt,
         language=asking.get("language"),
         tokens_per_second=recipe.decode.tokens_per_second,
     )
@@ -59,10 +60,10 @@ def describe_plan(
         # The connector's three passes, against the LLM's two.
         share = 1.5 * parts["connector"]["parameters"] / parts["llm"]["parameters"]
         seconds += aligned * corpus.costs[:, 0].sum() * share * rehearsal.seconds_per_token
-    recomputed = (
-        recipe.augment.noise or recipe.augment.specaugment or recipe.augment.speed or not recipe.cache.gigabytes
-    )
-    seconds += rehearsal.encoder_seconds_per_second * (schedule.audio_seconds if recomputed else corpus.seconds.sum())
+    augmented = recipe.augment.noise or recipe.augment.specaugment or recipe.augment.speed
+    audio = float(corpus.seconds.sum())
+    cached = 0 if augmented else min(1, recipe.cache.gigabytes * 1e9 / max(1, rehearsal.cache_bytes_per_second * audio))
+    seconds += rehearsal.encoder_seconds_per_second * (cached * audio + (1 - cached) * schedule.audio_seconds)
     trains = [
         f"{name} ({part['mode']}, {part['trained'] / 1e6:.1f}M)" for name, part in parts.items() if part["trained"]
     ]

@@ -1,14 +1,17 @@
 """A run from its baseline to its report. Whatever finished before a restart is not done again."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath, atomic, write_json_lines
 from eartune.core.progress import say
+from eartune.data.blend import seeded
 from eartune.models.adapt import describe_parts
 from eartune.models.four_bit import full_precision, release_originals
 from eartune.models.hearing import Hearing
@@ -22,15 +25,15 @@ from eartune.training.corpus import Lesson
 from eartune.workflows.decoding import make_engine
 from eartune.workflows.run.checks import Checks
 from eartune.workflows.run.evaluator import Evaluator
-from eartune.workflows.run.proofs import check_export, check_listening, measure_losses, note_four_bit
+from eartune.workflows.run.proofs import check_export, check_listening, measure_losses, note_four_bit, varied
 from eartune.workflows.run.selection import Candidate, Change, damages, select
 from eartune.workflows.run.setup import Setup
 from eartune.workflows.run.splits import Splits
 from eartune.workflows.run.style import note_style
 from eartune.workflows.run.verdict import make_verdict
 
-# Dev rows on which listening and the export are checked.
-_PROOF_ROWS = 16
+# How many dev rows the proofs draw from, and how many each uses.
+_SAMPLED_ROWS, _LISTENING_ROWS, _EXPORT_ROWS = 2000, 32, 16
 
 
 class Procedure:
@@ -47,7 +50,7 @@ class Procedure:
         model, recipe, trainer = self._model, self._recipe, self._setup.trainer
         parts, decoder = describe_parts(model, recipe), make_engine(model, recipe, self._task).settings
         lessons = self._proof_lessons()
-        base_losses = self._measure_baseline(lessons)
+        base_losses = self._measure_baseline(lessons[:_EXPORT_ROWS])
         model.permit(self._setup.corpus.opening_tokens, self._setup.corpus.tokens)
         position = trainer.train(self._run, self._evaluate)
         skipped = [f"Step {step} was not finite, and was not applied." for step in position.skipped]
@@ -98,10 +101,9 @@ class Procedure:
     def _proof_lessons(self) -> list[Lesson]:
         """From across dev, or from train if no dev row fits the model whole."""
         teacher, dev = self._setup.teacher, self._splits.held_out["dev"]
-        spread = dev[:: max(1, len(dev) // _PROOF_ROWS)]
-        lessons = [teacher.lesson(example) for example in spread if teacher.can_teach(example)]
-        # Interleaved, so that a dev set sorted by label still has different answers in each batch.
-        return (lessons[::2] + lessons[1::2] or list(self._setup.corpus.lessons))[:_PROOF_ROWS]
+        shuffled = (dev[index] for index in seeded(0).permutation(len(dev))[:_SAMPLED_ROWS])
+        lessons = [teacher.lesson(example) for example in shuffled if teacher.can_teach(example)]
+        return list(islice(varied(lessons or self._setup.corpus.lessons), _LISTENING_ROWS))
 
     def _measure_baseline(self, lessons: Sequence[Lesson]) -> Tensor:
         for split in self._splits.held_out:
@@ -167,6 +169,7 @@ class Procedure:
             return "No checkpoint beat the base on dev"
         if not listens:
             return "The tuned model ignores its audio"
+        lessons = lessons[:_EXPORT_ROWS]
         requests = [lesson.request for lesson in lessons]
         with full_precision(model):
             engine = make_engine(model, recipe, self._task, self._setup.hearing)
@@ -184,15 +187,20 @@ class Procedure:
                 texts = [(written[answer.id], answer.text) for answer in answers]
                 reloaded = measure_losses(exported, lessons, Hearing(exported), shuffle=False).own_audio
             exact = model.compute.dtype == torch.float32
-            check_export(base_losses, losses.own_audio, reloaded, texts, exact, self._checks)
+            check_export(base_losses, losses.own_audio[: len(reloaded)], reloaded, texts, exact, self._checks)
         if "test" in self._splits.held_out:
             self._evaluator.decode(exported, "test", "tuned")
         exported.release()
         return None
 
-    def _score_rival(self, name: StrPath, split: str) -> dict[str, Any]:
+    def _score_rival(self, name: StrPath, split: str) -> dict[str, Any] | None:
         self._model.release()
-        rows = self._evaluator.decode(load_model(name, self._plain_recipe()), split, "rival")
+        try:
+            rows = self._evaluator.decode(load_model(name, self._plain_recipe()), split, "rival")
+        except EartuneError as error:
+            # The run's own result stands without it.
+            self._checks.add("Rival", "warning", f"The rival was not scored: {error}")
+            return None
         return {"model": str(name), "split": split, "score": score_rows(self._task, rows)}
 
     def _plain_recipe(self) -> Recipe:

@@ -1,7 +1,8 @@
 """Checks on the trained model itself: that it listens, and that its export is the same model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 import torch
 from torch import Tensor
@@ -21,40 +22,49 @@ _DEAF_BELOW, _DOUBTFUL_BELOW = 1.01, 1.1
 
 @dataclass(frozen=True)
 class Losses:
-    """Token losses of some dev rows with their own audio, and with that of a row that has another answer."""
+    """Token losses of some dev rows, and each row's summed loss with its own audio and with another answer's."""
 
     own_audio: Tensor
-    other_audio: Tensor | None
+    own_rows: Tensor
+    shuffled_rows: Tensor | None
+
+
+def varied(lessons: Iterable[Lesson]) -> Iterator[Lesson]:
+    """One lesson of each answer in turn, so that any sample from the front has answers that differ."""
+    by_answer: dict[str, list[Lesson]] = {}
+    for lesson in lessons:
+        by_answer.setdefault(lesson.target, []).append(lesson)
+    return (lesson for turn in zip_longest(*by_answer.values()) for lesson in turn if lesson)
 
 
 @torch.no_grad()
 def measure_losses(model: SpeechLM, lessons: Sequence[Lesson], hearing: Hearing, shuffle: bool) -> Losses:
     model.eval()
-    own, other = [], []
-    for start in range(0, len(lessons), _ROWS_IN_BATCH):
-        group = lessons[start : start + _ROWS_IN_BATCH]
-        clips = [hearing.hear([hearing.fetch(clip) for clip in lesson.request.audio]) for lesson in group]
-        own.append(_losses(model, group, clips))
-        donors = [_donor(group, index) for index in range(len(group))]
-        if shuffle:
-            swapped = [replace(lesson, samples=group[at].samples) for lesson, at in zip(group, donors, strict=True)]
-            other.append(_losses(model, swapped, [clips[at] for at in donors]))
-    differ = shuffle and len({lesson.target for lesson in lessons}) > 1
-    return Losses(torch.cat(own), torch.cat(other) if differ else None)
+    clips = [hearing.hear([hearing.fetch(clip) for clip in lesson.request.audio]) for lesson in lessons]
+    own, shuffled = _losses(model, lessons, clips), None
+    if shuffle and len({lesson.target for lesson in lessons}) > 1:
+        donors = [_donor(lessons, index) for index in range(len(lessons))]
+        swapped = [replace(lesson, samples=lessons[at].samples) for lesson, at in zip(lessons, donors, strict=True)]
+        shuffled = torch.stack([row.sum() for row in _losses(model, swapped, [clips[at] for at in donors])])
+    return Losses(torch.cat(own), torch.stack([row.sum() for row in own]), shuffled)
 
 
 def check_listening(losses: Losses, checks: Checks) -> bool:
-    if losses.other_audio is None:
+    if losses.shuffled_rows is None:
         checks.add("Listening", "warning", "Whether the model listens was not measured: dev has only one answer.")
         return True
-    own, other = float(losses.own_audio.mean()), float(losses.other_audio.mean())
+    own, other = (float(rows.sum()) / len(losses.own_audio) for rows in (losses.own_rows, losses.shuffled_rows))
     figures = f"Dev loss is {own:.3f} with the right audio and {other:.3f} with shuffled audio"
     if other < _DEAF_BELOW * own:
         advice = "Check that each row's audio and text belong together, or train on more rows or for more epochs."
         checks.add("Listening", "failed", f"{figures}: the model ignores its audio. {advice}")
         return False
-    barely = other < _DOUBTFUL_BELOW * own
-    checks.add("Listening", "warning" if barely else "passed", f"{figures}: the model {'barely ' * barely}listens.")
+    rises = losses.shuffled_rows - losses.own_rows
+    within_chance = rises.mean() < 2 * rises.std() / len(rises) ** 0.5
+    if other < _DOUBTFUL_BELOW * own or within_chance:
+        checks.add("Listening", "warning", f"{figures}: too small a gap to be sure that the model listens.")
+    else:
+        checks.add("Listening", "passed", f"{figures}: the model listens.")
     return True
 
 
@@ -88,11 +98,15 @@ def check_export(
     checks.add("Export", "passed", f"The export was reloaded from disk with every tensor in place. {figures}.")
 
 
-def _donor(group: Sequence[Lesson], index: int) -> int:
-    later = [(index + shift) % len(group) for shift in range(1, len(group))]
-    return next((at for at in later if group[at].target != group[index].target), index)
+def _donor(lessons: Sequence[Lesson], index: int) -> int:
+    later = ((index + shift) % len(lessons) for shift in range(1, len(lessons)))
+    return next(at for at in later if lessons[at].target != lessons[index].target)
 
 
-def _losses(model: SpeechLM, lessons: Sequence[Lesson], clips: Sequence[Sequence[Tensor]]) -> Tensor:
-    batch = make_batch(model, [lesson.tokens(model) for lesson in lessons], [])
-    return token_losses(model, batch, [clip for row in clips for clip in row]).cpu()
+def _losses(model: SpeechLM, lessons: Sequence[Lesson], clips: Sequence[Sequence[Tensor]]) -> list[Tensor]:
+    by_row: list[Tensor] = []
+    for start in range(0, len(lessons), _ROWS_IN_BATCH):
+        rows = [lesson.tokens(model) for lesson in lessons[start : start + _ROWS_IN_BATCH]]
+        heard = [clip for row in clips[start : start + _ROWS_IN_BATCH] for clip in row]
+        by_row += token_losses(model, make_batch(model, rows, []), heard).cpu().split([len(r.target) for r in rows])
+    return by_row

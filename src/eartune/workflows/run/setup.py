@@ -42,6 +42,8 @@ def set_up(run: Path, model: SpeechLM, splits: Splits, task: Task, recipe: Recip
     _note_model(model, splits, checks)
     teacher = Teacher(model, splits, task, recipe, should_fold(model, splits, task, recipe, checks))
     started = time.perf_counter()
+    # A restart on another machine must not change the precision.
+    recipe = recipe.model_copy(update={"dtype": model.compute.precision})
     recipe = choose_parts(model, recipe, task.acoustic, transcribes=task.name == "asr")
     torch.manual_seed(recipe.seed)
     adapt(model, recipe)
@@ -60,7 +62,7 @@ def set_up(run: Path, model: SpeechLM, splits: Splits, task: Task, recipe: Recip
     cache = EncoderCache(encoder_fingerprint(model), recipe.cache.gigabytes * 1e9) if cached else None
     trainer = Trainer(model, corpus, Hearing(model, cache, training=True), recipe)
     # From here on the baseline too is decoded under the limits that the tuned model will have.
-    model.card = trained_card(model, corpus, recipe)
+    model.card = trained_card(model, corpus, recipe, task.default_prompt(splits.train))
     say(describe_plan(model, describe_parts(model, recipe), corpus, trainer.schedule, recipe, rehearsal))
     hearing = Hearing(model, cache if frozen else None)
     return Setup(model, recipe, teacher, corpus, trainer, hearing, time.perf_counter() - started)
