@@ -110,7 +110,7 @@ def test_a_resampled_slice_is_that_part_of_the_whole(at_odd_rates, which, start,
 def test_a_long_compressed_file_is_decoded_once_and_the_cache_is_bounded(tmp_path, speech, monkeypatch):
     monkeypatch.setenv("EARTUNE_CACHE", str(tmp_path))
     monkeypatch.setattr(files, "_MOST_SECONDS_IN_MEMORY", 1)
-    monkeypatch.setattr(files, "_DECODED_CACHE_BYTES", 1)
+    monkeypatch.setattr(files, "_DECODED_SHARE_OF_DISK", 0)
     whole = AudioRef(str(encode(tmp_path / "a.mp3", speech)))
     with ThreadPoolExecutor(3) as pool:
         parts = list(pool.map(load_audio, [whole._replace(offset=second, duration=1) for second in range(3)]))

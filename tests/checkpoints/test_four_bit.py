@@ -73,7 +73,7 @@ def test_four_bit_weights_cannot_be_opened(tiny_salm):
         adapted(tiny_salm, llm_quantize=True, llm_train="top")
 
 
-def test_without_the_library_the_message_names_the_extra(tiny_salm, monkeypatch):
+def test_without_the_library_the_message_names_it(tiny_salm, monkeypatch):
     monkeypatch.setitem(sys.modules, "bitsandbytes.functional", None)
-    with pytest.raises(EartuneError, match=r"eartune\[qlora\]"):
+    with pytest.raises(EartuneError, match="pip install bitsandbytes"):
         adapted(tiny_salm, llm_quantize=True)

@@ -159,7 +159,7 @@ def test_voxtral_names_what_it_refuses_or_lacks(checkpoint, monkeypatch):
         with pytest.raises(EartuneError, match="Voxtral refuses this prompt"):
             processor.row(replace(request, **wrong), [1])
     monkeypatch.setitem(sys.modules, "mistral_common", None)
-    with pytest.raises(EartuneError, match=r"eartune\[voxtral\]"):
+    with pytest.raises(EartuneError, match="mistral-common"):
         load(checkpoint("voxtral"))
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -39,6 +40,13 @@ def stream_audio(clip: AudioRef) -> Iterator[np.ndarray]:
 
 def count_samples(clip: AudioRef) -> int:
     """Exactly `len(load_audio(clip))`."""
+    # Counting a compressed clip decodes it, and it is asked for several times.
+    status = Path(clip.path).stat() if Path(clip.path).is_file() else None
+    return _count_samples(clip, status and (status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(maxsize=1 << 14)
+def _count_samples(clip: AudioRef, version: tuple[int, int] | None) -> int:
     with open_audio(clip.path) as sound:
         start, end = _span(sound, clip)
     return end - start

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import threading
 from collections.abc import Iterator
 from itertools import chain
@@ -26,7 +27,8 @@ _CONTAINERS = "mp3,mov,matroska,ogg,flac,wav,aac,nistsphere,amr,asf"
 _UNKNOWN_LENGTH = 1 << 62
 _FRAMES_IN_BLOCK = 1 << 16
 _MOST_SECONDS_IN_MEMORY = 60
-_DECODED_CACHE_BYTES = 20 << 30
+# A shuffled corpus needs all of its long recordings at once, so the cache gives way only to a filling disk.
+_DECODED_SHARE_OF_DISK = 0.5
 # Two threads that want one long file would otherwise both decode it, to the same scratch name.
 _DECODING = threading.Lock()
 
@@ -114,8 +116,10 @@ def _store(target: Path | IO[bytes], blocks: Iterator[np.ndarray], container: st
 
 def _prune(folder: Path) -> None:
     """Remove the least recently used files that are over the budget."""
-    used = 0
-    for status, file in sorted(((file.stat(), file) for file in folder.glob("*.flac")), key=lambda s: -s[0].st_mtime):
-        used += status.st_size
-        if used > _DECODED_CACHE_BYTES:
+    folder.mkdir(parents=True, exist_ok=True)
+    files = sorted(((file.stat(), file) for file in folder.glob("*.flac")), key=lambda found: -found[0].st_mtime)
+    room = _DECODED_SHARE_OF_DISK * (shutil.disk_usage(folder).free + sum(status.st_size for status, _ in files))
+    for status, file in files:
+        room -= status.st_size
+        if room < 0:
             file.unlink(missing_ok=True)
