@@ -16,6 +16,7 @@ from eartune.core.lock import sole_writer
 from eartune.data.read import read_examples
 from eartune.models import export
 from eartune.models.device import Compute
+from eartune.models.families.whisper import Whisper
 from eartune.recipe.load import load_recipe
 from eartune.results.journal import read_rows
 from eartune.training import loop
@@ -294,3 +295,14 @@ def test_a_dev_row_that_the_model_cannot_hear_is_named_before_the_folder_is_take
     with pytest.raises(EartuneError, match=r"(?s)dev\.json.*line 5.*31\.0 s"):
         eartune.finetune(**options)
     assert eartune.finetune(**options, skip_bad=True)["data"]["dev"]["rows"] == 4
+
+
+def test_a_whisper_that_hears_worse_through_its_native_window_is_reported(published, shared, tmp_path, monkeypatch):
+    rows = [example.row for example in read_examples(shared / "data/an4/dev.json")]
+    write_json_lines(tmp_path / "train.json", rows[:2])
+    write_json_lines(tmp_path / "dev.json", rows[-2:])
+    sets = {"train": tmp_path / "train.json", "dev": tmp_path / "dev.json", "model": published["whisper"], "epochs": 1}
+    sets["settings"] = {"train.evaluations": 1}
+    assert details(eartune.finetune(**sets, out=tmp_path / "sound"), "Training window").startswith("passed")
+    monkeypatch.setattr(Whisper, "encode", lambda model, waves: model.encoder([0 * wave for wave in waves], "padded"))
+    assert "encoder.window=padded" in details(eartune.finetune(**sets, out=tmp_path / "planted"), "Training window")

@@ -76,7 +76,7 @@ class SpeechLM(nn.Module, ABC):
         """Called with the same few training clips before the baseline (step 0) and after each step."""
 
     def calibration(self) -> dict[str, Tensor]:
-        """The tensors that `calibrate` changes during training, which checkpoints must hold."""
+        """The tensors that `calibrate` changes during training, which checkpoints hold and exports do not."""
         return {}
 
     def release(self) -> None:

@@ -25,7 +25,7 @@ from eartune.training.corpus import Lesson
 from eartune.workflows.decoding import make_engine
 from eartune.workflows.run.checks import Checks
 from eartune.workflows.run.evaluator import Evaluator
-from eartune.workflows.run.proofs import check_export, check_listening, measure_losses, note_four_bit, varied
+from eartune.workflows.run.proofs import check_export, check_listening, measure_losses, note_shortcut, varied
 from eartune.workflows.run.selection import Candidate, Change, damages, select
 from eartune.workflows.run.setup import Setup
 from eartune.workflows.run.splits import Splits
@@ -163,7 +163,12 @@ class Procedure:
         with full_precision(model):
             losses = measure_losses(model, lessons, self._setup.hearing, shuffle=True)
         if recipe.llm.quantize:
-            note_four_bit(measure_losses(model, lessons, self._setup.hearing, shuffle=False), losses, self._checks)
+            four_bit = measure_losses(model, lessons, self._setup.hearing, shuffle=False)
+            note_shortcut("4-bit training", four_bit, losses, "llm.quantize=false", self._checks)
+        if model.calibration():
+            with full_precision(model):
+                remembered = measure_losses(model, lessons, Hearing(model, training=True), shuffle=False)
+            note_shortcut("Training window", remembered, losses, "encoder.window=padded", self._checks)
         listens = check_listening(losses, self._checks)
         if chosen.gain <= 0:
             return "No checkpoint beat the base on dev"

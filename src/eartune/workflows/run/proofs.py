@@ -68,14 +68,14 @@ def check_listening(losses: Losses, checks: Checks) -> bool:
     return True
 
 
-def note_four_bit(four_bit: Losses, full: Losses, checks: Checks) -> None:
-    """The adapter learnt beside rounded weights, and is merged into ones that were not."""
-    trained, merged = float(four_bit.own_audio.mean()), float(full.own_audio.mean())
-    figures = f"Dev loss is {trained:.3f} on the 4-bit weights that trained and {merged:.3f} on the full-precision ones"
-    if merged > 1.25 * trained + 0.05:
-        checks.add("4-bit training", "warning", f"{figures}. The adapter relies on the rounding: try without it.")
+def note_shortcut(name: str, as_trained: Losses, as_exported: Losses, remedy: str, checks: Checks) -> None:
+    """Training took a shortcut that the export does not. The model may have come to rely on it."""
+    trained, exported = float(as_trained.own_audio.mean()), float(as_exported.own_audio.mean())
+    figures = f"Dev loss is {trained:.3f} as the model trained and {exported:.3f} as it is exported and scored"
+    if exported > 1.25 * trained + 0.05:
+        checks.add(name, "warning", f"{figures}. It relies on the shortcut: try {remedy}.")
     else:
-        checks.add("4-bit training", "passed", f"{figures}, which are exported and give every score here.")
+        checks.add(name, "passed", f"{figures}.")
 
 
 def check_export(
