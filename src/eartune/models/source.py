@@ -19,7 +19,7 @@ _MAX_HEADER_BYTES = 100_000_000
 
 # Neither pickles nor code are ever fetched.
 _FETCHED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model", "*.tiktoken"]
-_MODEL_FOLDERS = ("encoder", "llm", "llm_backbone", "additional_chat_templates")
+_MODEL_FOLDERS = ("encoder", "llm", "llm_backbone", "additional_chat_templates", "*_tokenizer")
 _MODEL_FILES = (
     *("config.json", "*_config.json", "params.json", "eartune*.json", "*.safetensors", INDEX_FILE, "*.jinja"),
     *("tokenizer.json", "vocab.json", "vocab.txt", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
@@ -87,7 +87,7 @@ def read_config(file: Path) -> dict[str, Any]:
 
 def model_files(folder: Path) -> list[Path]:
     """The files that define a model. Data, notes, code, pickles and checkpoints beside them are not its own."""
-    folders = [folder, *(folder / name for name in _MODEL_FOLDERS)]
+    folders = [folder, *(own for name in _MODEL_FOLDERS for own in folder.glob(name))]
     return sorted({file for own in folders for name in _MODEL_FILES for file in own.glob(name) if file.is_file()})
 
 
