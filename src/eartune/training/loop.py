@@ -123,7 +123,8 @@ class Trainer:
             [accumulate(self._model, batch, self._hearing, self._recipe, 1 / labels, self._replay) for batch in batches]
         )
         norm = nn.utils.clip_grad_norm_(self._parameters, self._recipe.train.max_grad_norm)
-        loss, finite = losses.mean(), bool((norm + losses.mean()).isfinite())
+        loss = losses.mean()
+        finite = bool((norm + loss).isfinite())
         if finite:
             scale = learning_rate_scale(position.step, self._recipe.train.warmup_steps or 0, len(self.schedule))
             for group in optimizer.param_groups:

@@ -1,4 +1,4 @@
-"""Settles every open setting of a run, and says what is about to happen."""
+"""What a run will need and leave behind: its length cap, its model's card, its disk, and the printed plan."""
 
 import math
 from dataclasses import replace
