@@ -12,8 +12,8 @@ from pathlib import Path
 
 import eartune
 from eartune.core.files import write_json_lines
-from eartune.results.conventions import describe_followed
-from eartune.results.journal import load_predictions
+from eartune.reporting.conventions import describe_followed
+from eartune.results.store import load_predictions
 
 _DEV_ROWS = 60
 

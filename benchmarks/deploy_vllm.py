@@ -11,19 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import eartune
+from eartune.checkpoint.base_ref import BaseRef
+from eartune.checkpoint.info import ModelInfo
+from eartune.checkpoint.source import locate
 from eartune.core.errors import EartuneError
 from eartune.core.files import read_json
 from eartune.data.check import load_checked
-from eartune.engines.served import same_weights
-from eartune.engines.served.routes import AudioRoute, EmbeddingsRoute
-from eartune.engines.served.server import Server, scratch_folder
-from eartune.engines.served.vllm import start_vllm
+from eartune.decoding.backends import same_weights
+from eartune.decoding.backends.routes import AudioRoute, EmbeddingsRoute
+from eartune.decoding.backends.server import Server, scratch_folder
+from eartune.decoding.backends.vllm import start_vllm
 from eartune.models.loading import load_model
-from eartune.models.pins import Pin
-from eartune.models.source import Card, locate
+from eartune.recipe.asking import as_trained, make_engine, request_for
 from eartune.recipe.schema import VLLM, Recipe
-from eartune.results.journal import load_predictions
-from eartune.workflows.decoding import as_trained, make_engine, request_for
+from eartune.results.store import load_predictions
 
 
 def by_embeddings(given: argparse.Namespace) -> dict[str, Any]:
@@ -49,7 +50,7 @@ def by_audio(given: argparse.Namespace) -> dict[str, Any]:
 
 
 def base_in_its_place(given: argparse.Namespace) -> dict[str, Any]:
-    base = Pin(**read_json(given.run / "run.json")["bases"][1]).find(given.run)
+    base = BaseRef(**read_json(given.run / "run.json")["bases"][1]).find(given.run)
     with serving(base, given) as server:
         url, refusal = server.endpoint.url, None
         try:
@@ -68,7 +69,7 @@ def serving(folder: Path, given: argparse.Namespace) -> Iterator[Server]:
 
 def gap(run: Path, data: str, server: Server, route_class: Any) -> float:
     """What the check of a server's weights measures, with `run` as the model."""
-    recipe, task = as_trained(Recipe(dtype="float32"), Card.load(locate(run)))
+    recipe, task = as_trained(Recipe(dtype="float32"), ModelInfo.load(locate(run)))
     own, replies = make_engine(load_model(run, recipe), recipe, task), {}
     route, examples = route_class(own, server), load_checked(data).examples
     for example in examples[:: len(examples) // same_weights.PROBES][: same_weights.PROBES]:

@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import eartune
-from eartune.results.report import summarize
-from eartune.results.terminal import describe_ensemble
+from eartune.reporting.terminal import describe_ensemble
+from eartune.results.score import summarize
 
 
 def main(data: Path, out: Path, teachers: list[str]) -> None:

@@ -11,21 +11,22 @@ import numpy as np
 import torch
 
 from eartune.audio.decode import count_samples
+from eartune.checkpoint.info import ModelInfo
+from eartune.checkpoint.source import locate
 from eartune.core.records import Request
 from eartune.data.read import read_examples
-from eartune.models.hearing import Hearing
+from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.loading import load_model
-from eartune.models.source import Card, locate
 from eartune.models.speech_lm import SpeechLM
+from eartune.recipe import asking as decoding
 from eartune.recipe.schema import Recipe
-from eartune.workflows import decoding
 
 
 @torch.no_grad()
 def brute_force(model: SpeechLM, request: Request, labels: Sequence[str]) -> list[float]:
     """To be fair to it, the audio is encoded only once."""
-    hearing, samples, scores = Hearing(model), list(map(count_samples, request.audio)), []
-    clips = hearing.hear([hearing.fetch(clip) for clip in request.audio])
+    audio_encoder, samples, scores = AudioEncoder(model), list(map(count_samples, request.audio)), []
+    clips = audio_encoder.encode([audio_encoder.fetch(clip) for clip in request.audio])
     for label in labels:
         row = model.processor.row(request, samples, label)
         log_probs = model.native_logits([row], clips)[0, len(row.prompt) - 1 :].double().log_softmax(-1)
@@ -40,7 +41,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=8)
     options = parser.parse_args()
     examples, folder = read_examples(options.data), locate(options.model)
-    recipe, task = decoding.as_trained(Recipe(task="classification", dtype="float32"), Card.load(folder))
+    recipe, task = decoding.as_trained(Recipe(task="classification", dtype="float32"), ModelInfo.load(folder))
     recipe, task = decoding.fit_to_data(recipe, task, examples)
     model, labels = load_model(folder, recipe), recipe.labels or ()
     requests = [decoding.request_for(each, recipe) for each in examples[:: len(examples) // options.rows]]

@@ -29,12 +29,12 @@ def train_and_export(checkpoint: Path, manifest: Path, settings: dict[str, Any],
     from eartune.audio.decode import load_audio
     from eartune.core.records import Request
     from eartune.data.check import load_checked
-    from eartune.models.adapt import adapt, trainable
+    from eartune.models.adapt.parts import adapt, trainable
     from eartune.models.loading import load_model
     from eartune.models.processor import AUDIO
     from eartune.recipe.schema import Recipe
+    from eartune.training.backward import enter_training, token_losses
     from eartune.training.batches import make_batch
-    from eartune.training.loss import enter_training, token_losses
 
     recipe = Recipe.from_flat({"device": "cpu", "dtype": "float32", **settings})
     model, examples = load_model(checkpoint, recipe), load_checked(manifest).examples[:4]

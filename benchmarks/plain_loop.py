@@ -19,8 +19,8 @@ from transformers.models.whisper.modeling_whisper import WhisperEncoder, Whisper
 
 from eartune.audio.decode import load_audio
 from eartune.core.records import Example
-from eartune.models.connectors import CONNECTORS
 from eartune.models.device import Compute
+from eartune.models.layers.connectors import CONNECTORS
 
 PROMPT = "Transcribe the audio."
 LORA_RANK, LORA_TARGETS = 32, ["q_proj", "k_proj", "v_proj", "o_proj"]

@@ -14,7 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stdout
 from typing import Any, NamedTuple
 
-_IMPORTED_ONCE = ["eartune.models.loading", "eartune.workflows.run.setup", "peft.tuners.lora.bnb"]
+_IMPORTED_ONCE = ["eartune.models.loading", "eartune.finetuning.setup", "peft.tuners.lora.bnb"]
 
 
 class Finished(NamedTuple):

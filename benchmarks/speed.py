@@ -21,16 +21,16 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from eartune.cli.options import parse_pairs
 from processes import apart
 from sides import table
 from sides.models import LARGE, TINY, Models
 from sides.trials import TRIALS, Rival, Trial
 from sides.work import Work, sample_rows
 
-from eartune.cli.options import parse_pairs
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
-from eartune.core.progress import say
+from eartune.core.progress import logger, say
 from eartune.models.device import pick_compute
 
 SPEECH = Path(__file__).resolve().parents[2] / "shared/data"
@@ -71,7 +71,7 @@ def rows_of_table(options: argparse.Namespace, common: Work, models: Models) -> 
             yield from compare(trial, rivals, work, options)
         except Exception as error:
             # The other rows take minutes each, and are still worth having.
-            say(f"Error: {error}" if isinstance(error, EartuneError) else traceback.format_exc())
+            logger().error(f"Error: {error}" if isinstance(error, EartuneError) else traceback.format_exc())
             failure = {"not_run": f"it failed with {type(error).__name__}", "failed": True}
             yield from (table.name_row(trial, rival) | failure for rival in rivals)
 

@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 import eartune
-from eartune.results.journal import load_predictions
+from eartune.results.store import load_predictions
 
 HELD_OUT_VOICE = "en_GB-cori-high"
 PER_TERM, DEV_TERMS = 4, 20

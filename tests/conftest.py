@@ -83,6 +83,6 @@ def published():
     """Real weights from the Hugging Face Hub."""
     if os.environ.get("HF_HUB_OFFLINE"):
         pytest.skip("real weights come from the Hub, and HF_HUB_OFFLINE is set")
-    from eartune.models.source import locate
+    from eartune.checkpoint.source import locate
 
     return {"whisper": locate("openai/whisper-tiny"), "llm": locate("HuggingFaceTB/SmolLM2-135M-Instruct")}

@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from eartune.models.speech_lm import SpeechLM
-from eartune.training.corpus import Corpus
-from eartune.training.schedule import Draw
+from eartune.training.examples import TrainSet
+from eartune.training.schedule import Sample
 from sides.stopwatch import Figures, Stopwatch
 from sides.work import Work
 
@@ -15,7 +15,7 @@ _SIZES = {"cpu": (512, 1024, 2048), "gpu": (4096, 8192)}
 _SECONDS_FOR_A_SIZE = 0.5
 
 
-def useful_flops(model: SpeechLM, corpus: Corpus, draws: Sequence[Draw]) -> float:
+def useful_flops(model: SpeechLM, corpus: TrainSet, draws: Sequence[Sample]) -> float:
     """Forward and backward, with a frozen encoder's output given.
 
     It is the least that the gradient needs: no padding, no recomputation, no masked attention, the common opening once

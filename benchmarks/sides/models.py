@@ -13,10 +13,10 @@ from processes import apart
 from random_salm import Conformer, save_salm_around
 from transformers import Qwen3Config
 
+from eartune.checkpoint.source import locate
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE
 from eartune.models.loading import compose_model
-from eartune.models.source import locate
 from sides.decoding import CANDIDATES, checkpoint_steps
 from sides.training import train_run
 from sides.work import Work
@@ -146,5 +146,5 @@ def _on_device(device: str, save: Callable[[], Path]) -> Path:
 def _export_untrained(work: Work, folder: Path) -> None:
     model = compose_model(*work.model, work.recipe())
     with model.compute.autocast():
-        model.calibrate([torch.randn(SAMPLE_RATE, device=model.compute.device)], step=0)
+        model.update_padding_memory([torch.randn(SAMPLE_RATE, device=model.compute.device)], step=0)
     model.export(folder)

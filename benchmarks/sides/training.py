@@ -9,18 +9,18 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from eartune.core.records import TRANSCRIBE
-from eartune.models.adapt import trainable
-from eartune.models.hearing import Hearing
+from eartune.finetuning.setup import Setup, set_up
+from eartune.models.adapt.parts import trainable
+from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.loading import compose_model, load_model
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.load import save_recipe
 from eartune.recipe.schema import Recipe
+from eartune.results.checks import Checks
+from eartune.runs.splits import Splits
 from eartune.tasks.registry import get_task
+from eartune.training.backward import token_losses
 from eartune.training.batches import make_batch
-from eartune.training.loss import token_losses
-from eartune.workflows.run.checks import Checks
-from eartune.workflows.run.setup import Setup, set_up
-from eartune.workflows.run.splits import Splits
 from sides.matmul import useful_flops
 from sides.stopwatch import Figures, Stopwatch
 from sides.work import Work
@@ -100,6 +100,6 @@ def _set_up(work: Work, model: SpeechLM, recipe: Recipe, run: Path) -> Setup:
 @torch.no_grad()
 def _first_loss(setup: Setup) -> float:
     """Of the first row before any update, which shows whether two sides compute the same thing."""
-    model, lesson, hearing = setup.model, setup.corpus.lessons[0], Hearing(setup.model, training=True)
-    clips = hearing.hear([hearing.fetch(clip) for clip in lesson.request.audio])
+    model, lesson, audio_encoder = setup.model, setup.corpus.lessons[0], AudioEncoder(setup.model, training=True)
+    clips = audio_encoder.encode([audio_encoder.fetch(clip) for clip in lesson.request.audio])
     return token_losses(model, make_batch(model, [lesson.tokens(model)], []), clips).mean().item()

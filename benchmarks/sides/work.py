@@ -9,7 +9,7 @@ from eartune.audio.decode import count_samples
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, Example
 from eartune.data.read import read_examples
-from eartune.engines.jobs import SPARE_TOKENS
+from eartune.decoding.generation import SPARE_TOKENS
 from eartune.models.device import Compute, pick_compute
 from eartune.recipe.load import load_recipe
 from eartune.recipe.schema import Recipe

@@ -4,6 +4,7 @@ Every verb of the command line is a function of the same name here.
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from eartune.core.errors import EartuneError
@@ -33,35 +34,10 @@ if TYPE_CHECKING:
 
 __all__ = ["EartuneError"]
 
-_VERBS = (
-    "average",
-    "compare",
-    "demo",
-    "diagnose",
-    "distill",
-    "doctor",
-    "ensemble",
-    "eval",
-    "export",
-    "finetune",
-    "inspect",
-    "plan",
-    "probe",
-    "prompts",
-    "report",
-    "rover",
-    "score",
-    "serve",
-    "synth",
-    "transcribe",
-    "verify",
-)
-
 
 def __getattr__(name: str) -> Any:
     # Verbs load on first use, so that scoring a file never waits for torch.
-    if name in _VERBS:
-        return getattr(import_module(f"eartune.workflows.{name}"), name)
-    if (group := name.partition("_")[0]) in ("conventions", "data") and group != name:
-        return getattr(import_module(f"eartune.workflows.{group}"), name)
+    module = "conventions" if name.startswith("conventions_") else name.replace("data_", "data.", 1)
+    if not name.startswith("_") and name not in ("data", "conventions") and find_spec(f"eartune.workflows.{module}"):
+        return getattr(import_module(f"eartune.workflows.{module}"), name)
     raise AttributeError(f"module 'eartune' has no attribute {name!r}")

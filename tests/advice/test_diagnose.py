@@ -16,9 +16,9 @@ from eartune.data.read import read_examples
 from eartune.models.processor import Processor
 from eartune.recipe.load import load_recipe
 from eartune.recipe.schema import Recipe
-from eartune.results.advice import diagnosis_lines
+from eartune.reporting.advice import diagnosis_lines
 from eartune.results.diagnosis import Evidence, diagnose_rows
-from eartune.results.levers import LEVERS
+from eartune.results.remedies import REMEDIES
 from eartune.tasks.registry import get_task
 
 DIGITS = {"one": "1", "two": "2", "three": "3", "four": "4"}
@@ -169,7 +169,7 @@ def test_fit_is_judged_in_tasks_with_other_scales(task, field):
 
 def test_every_lever_is_a_real_command_or_setting():
     text, verbs = (
-        " ".join(lever for case in LEVERS.values() for kind in case for lever in kind),
+        " ".join(lever for case in REMEDIES.values() for kind in case for lever in kind),
         get_command(build_app()),
     )
     assert set(re.findall(r"`eartune ([a-z]+)", text)) <= verbs.commands.keys()

@@ -7,11 +7,11 @@ import eartune
 from eartune.cli.main import build_app
 from eartune.core.files import read_json, write_json_lines
 from eartune.data.read import read_examples
+from eartune.finetuning import forecast
 from eartune.metrics.power import smallest_change_in_rate
-from eartune.results.advice import plan_lines
+from eartune.reporting.advice import plan_lines
 from eartune.results.compare import compare_rows
 from eartune.tasks.registry import get_task
-from eartune.workflows.run import forecast
 
 
 @pytest.fixture(autouse=True)

@@ -6,16 +6,16 @@ from typer.testing import CliRunner
 
 import eartune
 from eartune import EartuneError
+from eartune.checkpoint.info import ModelInfo
 from eartune.cli.main import build_app
 from eartune.core.files import read_json, write_json_lines
 from eartune.data.read import read_examples
+from eartune.evaluation import prompt_search as sweep
+from eartune.evaluation.held_out import Evaluator
+from eartune.finetuning.stages import Procedure
 from eartune.models.families.composed import Composed
-from eartune.models.source import Card
-from eartune.results.advice import sweep_lines
+from eartune.reporting.advice import sweep_lines
 from eartune.synthesis.writer import Writer
-from eartune.workflows.run import sweep
-from eartune.workflows.run.evaluator import Evaluator
-from eartune.workflows.run.procedure import Procedure
 
 GOOD, BAD = "Name the tone.", "Transcribe the audio."
 
@@ -138,7 +138,7 @@ def test_finetune_sweeps_once_and_trains_on_the_choice(fussy, job, data, healthy
     assert report["settings"]["prompt"] == report["prompts"]["prompt"] == GOOD
     assert report["dev"]["baseline"]["value"] == report["prompts"]["dev"]["chosen"]["value"]
     assert asked == {"dev": GOOD, "guard": BAD}
-    card = Card.load(tmp_path / "run/model")
+    card = ModelInfo.load(tmp_path / "run/model")
     assert card.prompt == GOOD and card.prompt_was_derived
     assert "Go on." in (tmp_path / "run/report.html").read_text()
 

@@ -3,11 +3,11 @@
 import torch
 from families.running import answer_logits, recipe_with, row_for, tone
 
-from eartune.models.adapt import adapt, trainable
+from eartune.models.adapt.parts import adapt, trainable
 from eartune.models.loading import compose_model, load_model
+from eartune.training.backward import enter_training, token_losses
 from eartune.training.batches import make_batch
 from eartune.training.defaults import choose_parts
-from eartune.training.loss import enter_training, token_losses
 from eartune.training.optimizer import make_optimizer
 
 WAVES, TEXTS = [tone(9_000, 0), tone(5_000, 1)], ["one two", "no"]

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 import eartune
 from eartune.cli.main import build_app
 from eartune.core.errors import EartuneError, UsageError
-from eartune.models.export import Change, rewrite_checkpoint
+from eartune.models.adapt.merge import Change, rewrite_checkpoint
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 
@@ -93,7 +93,7 @@ def test_a_lora_adapter_pins_the_hub_commit_and_loads_in_peft(whisper_run, adapt
 def test_an_adapter_is_the_runs_model_with_its_card_and_its_allowed_words(whisper_run, adapter, snapshot):
     model, whole, base = load(adapter), load(whisper_run), load(snapshot)
     assert distance(logits(model), logits(whole)) < 1e-4 < 0.1 < distance(logits(model), logits(base))
-    assert model.card == whole.card
+    assert model.info == whole.card
     banned = [each.llm.generation_config.suppress_tokens for each in (model, whole, base)]
     assert banned[0] == banned[1] != banned[2]
 

@@ -8,9 +8,9 @@ from random_models import save_llm
 from transformers import GPT2Config, Qwen3MoeConfig
 
 from eartune.core.errors import EartuneError
-from eartune.models.adapt import describe_parts
+from eartune.models.adapt.four_bit import full_precision
+from eartune.models.adapt.parts import describe_parts
 from eartune.models.device import Compute
-from eartune.models.four_bit import full_precision
 
 pytest.importorskip("bitsandbytes")
 

@@ -5,7 +5,7 @@ from random_models import save_llm
 from transformers import Qwen2MoeConfig
 
 from eartune.core.errors import EartuneError
-from eartune.models.adapt import adapt, trainable
+from eartune.models.adapt.parts import adapt, trainable
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_routers_and_routed_experts_stay_frozen(tiny_whisper, tmp_path, mode):
 
 def test_a_family_can_spare_more_layers(tiny_salm):
     model, recipe = adapted(tiny_salm, llm_train="frozen")
-    model.never_trained = r"^model\.layers\.1\.mlp\."
+    model.spec.never_trained = r"^model\.layers\.1\.mlp\."
     adapt(model, recipe.from_flat(recipe.flat() | {"llm.train": "top", "llm.top_layers": 1}))
     assert {name.split(".")[3] for name in trainable(model.llm)} == {
         "self_attn",

@@ -10,7 +10,7 @@ from sparse_checkpoint import save_sparse
 
 import eartune
 from eartune.core.errors import EartuneError
-from eartune.models.adapt import trainable
+from eartune.models.adapt.parts import trainable
 
 
 @pytest.fixture
@@ -32,7 +32,7 @@ def test_a_67_gb_checkpoint_is_described_without_torch(tmp_path, cli):
     result = cli("inspect", save_sparse(tmp_path), "--json", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     found = json.loads(result.stdout)
     assert (result.returncode, round(found["bytes"] / 1e9)) == (0, 67)
-    assert "eartune.models.inventory" in result.stderr
+    assert "eartune.checkpoint.inventory" in result.stderr
     assert "torch" not in result.stderr
     lora, four_bit, *_ = (plan["bytes"] for plan in found["training_memory"])
     assert 67e9 < lora < 69e9

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, GPT2Config
 
 from eartune.core.errors import EartuneError
-from eartune.models.export import Change, rewrite_checkpoint, stored_changes
+from eartune.models.adapt.merge import Change, rewrite_checkpoint, stored_changes
 
 
 def bits(tensor):

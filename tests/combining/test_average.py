@@ -10,13 +10,13 @@ from safetensors.torch import load_file, save_file
 import eartune
 from eartune.core.errors import EartuneError
 from eartune.core.files import read_json
-from eartune.models.adapt import trainable
-from eartune.models.averaging import load_blend
-from eartune.models.export import merged_state
+from eartune.models.adapt.averaging import load_blend
+from eartune.models.adapt.merge import merged_state
+from eartune.models.adapt.parts import trainable
 from eartune.models.loading import load_model
-from eartune.results.terminal import describe_average
-from eartune.workflows.run import selection
-from eartune.workflows.run.blends import selected_checkpoint
+from eartune.reporting.terminal import describe_average
+from eartune.runs import selection
+from eartune.runs.averaging import selected_checkpoint
 
 
 def test_a_mean_is_that_of_the_merged_weights_and_not_of_the_factors(tiny_whisper, tmp_path):
@@ -69,7 +69,7 @@ def test_the_contest_tries_the_average_and_goes_back_only_for_the_guard(average_
         assert len(steps) == 1 or steps == {2, 3}, "a checkpoint that is worse than the base is not averaged"
         return change(50, 20 * back + (average_on_dev if len(steps) > 1 else {1: 60, 2: 12, 3: 10}[max(steps)]))
 
-    chosen, tried = selection.hold_contest([1, 2, 3], measure, 0.15, has_base)
+    chosen, tried = selection.select_checkpoint([1, 2, 3], measure, 0.15, has_base)
     assert chosen.name == selected_checkpoint({"curves": selection.curves_of(chosen, tried)}) == winner
 
 
@@ -101,7 +101,7 @@ def test_a_mean_with_the_base_wins_a_run_and_leaves_it_every_way(sets, tiny_whis
     verdicts = iter([True] * 4 + [False])
     monkeypatch.setattr(selection, "damages", lambda guard, tolerance: next(verdicts))
     monkeypatch.setattr(selection.Candidate, "gain", property(lambda candidate: len(candidate.shares)))
-    monkeypatch.setattr("eartune.workflows.run.procedure.check_listening", lambda losses, checks: True)
+    monkeypatch.setattr("eartune.finetuning.stages.check_listening", lambda losses, checks: True)
     run, settings = tmp_path / "run", tones.QUICK | {"train.epochs": 2, "lora.rank": 4}
     few = {name: tones.write_set(tmp_path, name, 4, seed) for seed, name in enumerate(("dev", "guard"), 10)}
     report = eartune.finetune(train=sets["unseen"], **few, model=tiny_whisper, out=run, settings=settings)
@@ -128,15 +128,15 @@ def test_peft_is_told_the_rank_of_a_mean(tiny_whisper, tmp_path):
     from peft import PeftModel
     from transformers import WhisperForConditionalGeneration
 
-    from eartune.models.adapter import write_adapter
-    from eartune.models.pins import Pin
+    from eartune.checkpoint.base_ref import BaseRef
+    from eartune.models.adapt.adapter import write_adapter
 
     model, recipe = adapted(tiny_whisper, encoder_train="frozen")
     for name in "ab":
         save_file({key: tensor.detach() for key, tensor in trainable(disturb(model)).items()}, tmp_path / name)
     load_blend(trainable(model), {tmp_path / "a": 0.5, tmp_path / "b": 0.5})
     save_file({key: tensor.detach() for key, tensor in trainable(model).items()}, tmp_path / "mean")
-    write_adapter(tmp_path / "mean", tiny_whisper, [Pin.of(tiny_whisper)], recipe, tmp_path / "adapter")
+    write_adapter(tmp_path / "mean", tiny_whisper, [BaseRef.of(tiny_whisper)], recipe, tmp_path / "adapter")
     assert read_json(tmp_path / "adapter/adapter_config.json")["r"] == 8
     theirs = PeftModel.from_pretrained(
         WhisperForConditionalGeneration.from_pretrained(tiny_whisper), tmp_path / "adapter"

@@ -9,10 +9,10 @@ import eartune
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import write_json_lines
 from eartune.core.records import Example
-from eartune.results.journal import load_predictions
-from eartune.results.terminal import describe_ensemble
+from eartune.evaluation.pseudo_labels import choose_labels
+from eartune.reporting.terminal import describe_ensemble
+from eartune.results.store import load_predictions
 from eartune.text.normalizers import get_normalizer
-from eartune.workflows.distill import choose_labels
 
 
 def test_one_model_votes_at_three_speeds_and_resumes(teacher, sets, tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import eartune
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json_lines
-from eartune.results.journal import load_predictions
+from eartune.results.store import load_predictions
 from eartune.text.conventions.convention import ASPECTS, Line, render
 
 WRITTEN = [

@@ -8,23 +8,23 @@ import tones
 import torch
 from checkpoints.adapting import adapted, train
 from deploy import stand_in
+from eartune.engines.served.llama_cpp import start_llama_cpp
 from families.checkpoints import edit_json
 from random_models import CHATML, save_llm
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Qwen2Config, Qwen3Config
 
 import eartune
+from eartune.checkpoint.base_ref import BaseRef
+from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import EartuneError
 from eartune.core.records import AudioRef, Request
-from eartune.engines.served.llama_cpp import start_llama_cpp
-from eartune.engines.served.routes import audio_part
+from eartune.decoding.backends.routes import audio_part
+from eartune.exporters.ultravox.chat_template import AUDIO_TOKEN, serving_template
+from eartune.exporters.ultravox.gguf_files import write_gguf
 from eartune.models.chat import ChatProcessor
 from eartune.models.llama_cpp_window import count_windows
 from eartune.models.loading import compose_model, load_model
-from eartune.models.pins import Pin
 from eartune.models.processor import AUDIO, CLIP
-from eartune.models.runtimes.chat_template import AUDIO_TOKEN, serving_template
-from eartune.models.runtimes.gguf_export import write_gguf
-from eartune.models.source import Card
 from eartune.recipe.schema import Recipe
 
 needs_llama_cpp = pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on PATH")
@@ -37,7 +37,7 @@ def for_llama_cpp(tuned, tmp_path_factory):
     """The files of a run that went on from `tuned` under llama.cpp's window."""
     run = shutil.copytree(tuned, tmp_path_factory.mktemp("on") / "run")
     edit_json(run / "model/config.json", lambda config: config | {"window": "llama_cpp"})
-    edit_json(run / "run.json", lambda stored: stored | {"bases": [asdict(Pin.of(tuned / "model"))]})
+    edit_json(run / "run.json", lambda stored: stored | {"bases": [asdict(BaseRef.of(tuned / "model"))]})
     (run / "recipe.yaml").write_text((run / "recipe.yaml").read_text().replace("window: padded", "window: llama_cpp"))
     return run
 
@@ -53,7 +53,7 @@ def test_a_server_builds_the_trained_prompt_from_any_clients_messages(tiny_llm, 
     trained = trained.replace("\ufffd", CLIP)
     text, audio, marker = [{"type": "text", "text": prompt}], [{"type": "audio"}] * clips, "<__media_x1__>"
     options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": True}
-    options["chat_template"] = serving_template(template, Card(prompt=prompt, system_prompt="Be exact."))
+    options["chat_template"] = serving_template(template, ModelInfo(prompt=prompt, system_prompt="Be exact."))
     for content in (text + audio, audio + text, audio, prompt + marker * clips, marker * clips + prompt):
         built = tokenizer.apply_chat_template([{"role": "user", "content": content}], **options)
         assert built.replace(marker, CLIP).replace(AUDIO_TOKEN, CLIP) == trained
@@ -61,7 +61,7 @@ def test_a_server_builds_the_trained_prompt_from_any_clients_messages(tiny_llm, 
 
 def test_the_vllm_export_computes_the_models_embeddings(tuned, ultravox):
     model, wave = load_model(tuned, Recipe(dtype="float32")), tones.speak(["one", "four"], np.random.default_rng(0))
-    ids = torch.tensor(model.processor.prompt_ids(Request("", (AudioRef(""),), model.card.prompt), [len(wave)]))
+    ids = torch.tensor(model.processor.prompt_ids(Request("", (AudioRef(""),), model.info.prompt), [len(wave)]))
     own = model.embed(ids, (ids == AUDIO).nonzero()[:, 0], model.encode([torch.from_numpy(wave)]))
     _, served = stand_in.load(ultravox).read([{"role": "user", "content": [{"type": "audio"}]}], [wave])
     torch.testing.assert_close(served, own, atol=1e-3, rtol=0)
@@ -107,7 +107,7 @@ def test_every_model_has_a_card_and_no_private_path_or_transcript(tuned, for_lla
 
     edit_json(run / "report.json", plant)
     edit_json(run / "run.json", lambda stored: stored | {"bases": [stored["bases"][0] | {"name": str(base.parent)}]})
-    prompt = Card.load(run / "model").prompt
+    prompt = ModelInfo.load(run / "model").prompt
     for form in ("transformers", "vllm", "gguf", "adapter"):
         eartune.export(run, tmp_path / form, format=form)
         card = (tmp_path / form / "README.md").read_text()
@@ -133,7 +133,7 @@ def test_llama_cpp_hears_a_quiet_clip_as_the_model_does(for_llama_cpp, tone_sets
     assert (result["warnings"], result["decoder"]["engine"]) == ([], "llamacpp")
     # As many windows as this build of llama.cpp makes. Each is 100 tokens.
     monkeypatch.setattr("eartune.models.llama_cpp_window.count_windows", lambda _: answer.usage.prompt_tokens // 100)
-    row = model.processor.row(Request("", (), model.card.prompt), [len(wave)])
+    row = model.processor.row(Request("", (), model.info.prompt), [len(wave)])
     own = model.native_logits([row], model.encode([torch.from_numpy(wave)]))[0, -1].log_softmax(-1)
     assert answer.usage.prompt_tokens == len(row.prompt)
     for served in answer.choices[0].logprobs.content[0].top_logprobs:

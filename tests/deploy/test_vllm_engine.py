@@ -21,16 +21,16 @@ from transformers import AutoModelForCausalLM, BambaConfig
 import eartune
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.records import TRANSCRIBE, AudioRef, Request
-from eartune.engines.builtin import BuiltinEngine
-from eartune.engines.jobs import Limits
-from eartune.engines.served.opening import on_vllm
-from eartune.engines.served.routes import AudioRoute
-from eartune.engines.served.server import Server
+from eartune.decoding.backends.builtin import BuiltinEngine
+from eartune.decoding.backends.routes import AudioRoute
+from eartune.decoding.backends.server import Server
+from eartune.decoding.generation import Limits
+from eartune.evaluation.serving import on_vllm
+from eartune.exporters.ultravox.vllm_files import write_llm_alone
 from eartune.models.loading import compose_model
 from eartune.models.processor import AUDIO
-from eartune.models.runtimes.vllm_export import write_llm_alone
 from eartune.recipe.schema import VLLM, Recipe
-from eartune.results.journal import load_predictions
+from eartune.results.store import load_predictions
 
 
 @pytest.fixture
@@ -192,7 +192,8 @@ def test_a_server_that_fails_shows_its_log_and_leaves_no_worker(evaluate, instal
 def test_no_server_outlives_eartune(installed_vllm, tmp_path, ending):
     script = """
 import pathlib, signal, sys, time
-from eartune.engines.served import server, vllm
+from eartune.decoding.backends import server
+from eartune.decoding.backends import vllm
 signal.signal(signal.SIGINT, signal.default_int_handler)
 with server.scratch_folder() as scratch, vllm.start_vllm(pathlib.Path(), [], vllm.VLLM(python=sys.executable), scratch):
     print(flush=True)

@@ -11,8 +11,8 @@ import transformers
 from families.salm import Salm
 
 from eartune.core.records import TRANSCRIBE
-from eartune.models.connectors import CONNECTORS
 from eartune.models.families.granite_features import GraniteFeatures
+from eartune.models.layers.connectors import CONNECTORS
 from eartune.models.processor import AUDIO
 from eartune.models.strict import load_tensors
 

@@ -5,13 +5,13 @@ import soundfile
 import torch
 
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, AudioRef, Request
-from eartune.engines.builtin import BuiltinEngine
-from eartune.engines.jobs import Limits
-from eartune.models.hearing import Fetched, Hearing
+from eartune.decoding.backends.builtin import BuiltinEngine
+from eartune.decoding.generation import Limits
+from eartune.models.audio_encoder import AudioEncoder, EncoderInput
 from eartune.models.loading import load_model
 from eartune.recipe.schema import Recipe
+from eartune.training.backward import supervised_states
 from eartune.training.batches import make_batch
-from eartune.training.loss import supervised_states
 
 RECIPE = Recipe(device="auto", dtype="float32")
 LIMITS = Limits(tokens_per_second=8, split_seconds=None)
@@ -44,8 +44,8 @@ def row_for(model, wave, target=None, prompt=TRANSCRIBE, language="en"):
 def answer_logits(model, waves, texts):
     """For each row of one training batch, the logits that its loss is taken from."""
     rows = [row_for(model, wave, text) for wave, text in zip(waves, texts, strict=True)]
-    batch = make_batch(model, rows, [Fetched(torch.from_numpy(wave)) for wave in waves])
-    states, head = supervised_states(model, batch, Hearing(model).hear(batch.fetched))
+    batch = make_batch(model, rows, [EncoderInput(torch.from_numpy(wave)) for wave in waves])
+    states, head = supervised_states(model, batch, AudioEncoder(model).encode(batch.fetched))
     with model.compute.autocast():
         return head(states).cpu().split([len(row.target) for row in rows])
 

@@ -51,7 +51,7 @@ class Salm:
     def under(self, prefix):
         return {name.removeprefix(prefix): t for name, t in self.tensors.items() if name.startswith(prefix)}
 
-    def hear(self, wave):
+    def encode(self, wave):
         stored, emphasised = self.under("perception.preprocessor.featurizer."), wave - 0.97 * np.append(0, wave[:-1])
         power = spectrogram(emphasised, np.pad(stored["window"], 96), 512, 160, power=2.0, pad_mode="constant")
         mel = (stored["fb"] @ torch.from_numpy(power).float()[:, : len(wave) // 160] + 2**-24).log().transpose(1, 2)
@@ -62,11 +62,11 @@ class Salm:
         prompt = "Transcribe the following:" if prompt == TRANSCRIBE else prompt
         around = f"<|im_start|>user\n{prompt} ", "<|im_end|>\n<|im_start|>assistant\n"
         before, after = map(self.tokenizer.encode, around)
-        return before + [AUDIO] * len(self.hear(wave)) + after
+        return before + [AUDIO] * len(self.encode(wave)) + after
 
     def embeddings(self, wave, answer):
         ids = torch.tensor(self.prompt(wave) + answer)
-        return self.tensors["embed_tokens.weight"][ids].index_put((ids == AUDIO,), self.hear(wave))[None]
+        return self.tensors["embed_tokens.weight"][ids].index_put((ids == AUDIO,), self.encode(wave))[None]
 
     def logits(self, wave, target):
         return self.model(inputs_embeds=self.embeddings(wave, target[:-1])).logits[0, -len(target) :]

@@ -14,13 +14,13 @@ from families.references import open_reference
 from families.running import answer_logits, distance, load, recipe_with, row_for, tone
 from transformers.audio_utils import mel_filter_bank, spectrogram, window_function
 
+from eartune.checkpoint.families.registry import family_of
+from eartune.checkpoint.source import read_header
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
-from eartune.models.adapt import adapt, trainable
+from eartune.models.adapt.parts import adapt, trainable
 from eartune.models.families.granite_features import GraniteFeatures
 from eartune.models.families.qwen2_audio import Qwen2Audio, Qwen2AudioProcessor
-from eartune.models.families.registry import family_of
-from eartune.models.source import read_header
 
 WAVE = tone(16_000)
 CONFORMER = {"encoder": {"_target_": "nemo.collections.asr.modules.ConformerEncoder"}}

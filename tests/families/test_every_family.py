@@ -28,18 +28,18 @@ from safetensors.torch import load_file
 from eartune.audio.decode import load_audio
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, AudioRef
-from eartune.engines.builtin import BuiltinEngine
-from eartune.engines.jobs import make_jobs
-from eartune.models.adapt import adapt, trainable
-from eartune.models.attention import Segments
+from eartune.decoding.backends.builtin import BuiltinEngine
+from eartune.decoding.generation import make_jobs
+from eartune.models.adapt.parts import adapt, trainable
+from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.encoder_cache import EncoderCache, encoder_fingerprint
-from eartune.models.hearing import Hearing
+from eartune.models.layers.attention import Segments
 from eartune.models.loading import load_model
 from eartune.models.processor import AUDIO
-from eartune.training.corpus import Corpus, Lesson
+from eartune.training.backward import enter_training
 from eartune.training.defaults import choose_parts
-from eartune.training.loop import Trainer, calibration_waves
-from eartune.training.loss import enter_training
+from eartune.training.examples import TrainExample, TrainSet
+from eartune.training.loop import Trainer, memory_waves
 
 UNPACKABLE = {"nemotron"}
 if "logits_scaling" not in inspect.getsource(transformers.GraniteSpeechForConditionalGeneration):
@@ -72,7 +72,7 @@ def test_logits_equal_upstreams(model, reference):
 @pytest.mark.parametrize("prompt", [TRANSCRIBE, "Which digit is said?"])
 def test_training_decoding_and_upstream_share_one_prompt(model, reference, requests, prompt):
     request = replace(requests[0], prompt=prompt)
-    taught = Lesson(request, TEXTS[0], (len(WAVES[0]),), "here").tokens(model)
+    taught = TrainExample(request, TEXTS[0], (len(WAVES[0]),), "here").tokens(model)
     (job,) = make_jobs(request, model.processor, LIMITS)
     assert taught.prompt == job.row.prompt == reference.prompt(WAVES[0], prompt)
     assert [token in model.processor.stop_ids for token in taught.target].index(True) == len(taught.target) - 1
@@ -83,7 +83,7 @@ def test_token_counts_come_from_sample_counts(family, model, reference):
     if family == "whisper":
         pytest.skip("its audio takes no place in the prompt")
     lengths = [edge + step for edge in (2_560, 16_160, 19_200) for step in (-1, 0, 1)]
-    lengths += [480_001] * model.processor.hears_long_clips
+    lengths += [480_001] * model.processor.takes_long_clips
     for samples in [40, *lengths]:
         counted = row_for(model, wave := tone(samples)).prompt.count(AUDIO)
         assert counted == len(model.connect(model.encode([torch.from_numpy(wave).to(model.compute.device)]))) > 0
@@ -143,12 +143,12 @@ def test_a_few_clips_are_overfitted_and_decoded_exactly(family, folder, spoken, 
     spoken = {text: np.tile(wave, 50) for text, wave in spoken.items()} if family == "whisper" else spoken
     model, recipe = adapted(folder, steps | rates)
     requests = [request_for(wave, tmp_path / f"{text}.wav") for text, wave in spoken.items()]
-    lessons = [Lesson(request, request.id, (len(spoken[request.id]),), request.id) for request in requests]
-    corpus = Corpus(model, lessons, [len(lessons)], [None], vary_speed=False)
-    model.calibrate(calibration_waves(model, corpus), step=0)
+    lessons = [TrainExample(request, request.id, (len(spoken[request.id]),), request.id) for request in requests]
+    corpus = TrainSet(model, lessons, [len(lessons)], [None], vary_speed=False)
+    model.update_padding_memory(memory_waves(model, corpus), step=0)
     assert transcripts(model, requests) != [(text, "stop") for text in spoken]
-    hearing = Hearing(model, EncoderCache(encoder_fingerprint(model), 1e9), training=True)
-    Trainer(model, corpus, hearing, recipe).train(tmp_path, lambda step: {})
+    audio_encoder = AudioEncoder(model, EncoderCache(encoder_fingerprint(model), 1e9), training=True)
+    Trainer(model, corpus, audio_encoder, recipe).train(tmp_path, lambda step: {})
     assert transcripts(model, requests) == [(text, "stop") for text in spoken]
 
 
@@ -231,9 +231,9 @@ def test_control_tokens_in_a_users_text_stay_text(family, model):
 def test_audio_that_the_model_cannot_hear_whole_is_refused(model, requests):
     processor = model.processor
     long = processor.row(requests[0], [31 * SAMPLE_RATE])
-    assert bool(processor.why_unfit(long)) != processor.hears_long_clips
+    assert bool(processor.why_unfit(long)) != processor.takes_long_clips
     two = processor.row(requests[0], [len(wave) for wave in WAVES[:2]])
-    if not processor.hears_several_clips:
+    if not processor.takes_several_clips:
         assert "one clip at a time" in processor.why_unfit(two)
         return
     clips = model.encode([torch.from_numpy(wave).to(model.compute.device) for wave in WAVES[:2]])

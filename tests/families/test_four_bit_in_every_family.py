@@ -3,8 +3,8 @@ import torch
 from checkpoints.adapting import adapted, backward, disturb, logits
 from families.running import distance, load
 
-from eartune.models.adapt import trainable
-from eartune.models.four_bit import full_precision
+from eartune.models.adapt.four_bit import full_precision
+from eartune.models.adapt.parts import trainable
 
 
 def test_four_bit_weights_train_and_merge_into_the_base(folder, model, tmp_path):

@@ -4,8 +4,8 @@ import pytest
 from families.running import recipe_with, request_for, tone
 from label_speed import brute_force
 
+from eartune.recipe.asking import make_engine
 from eartune.tasks.registry import get_task
-from eartune.workflows.decoding import make_engine
 
 # One token, several, and one label that opens another.
 LABELS = ("no", "one", "one two three", "Zürich")

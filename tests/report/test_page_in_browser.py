@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from eartune.results.report import write_html
+from eartune.reporting.page import write_html
 
 MARKUP = '</dd>"><script>document.title="ran"</script><img src="leak.png">'
 

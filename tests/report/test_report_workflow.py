@@ -9,7 +9,8 @@ from eartune import EartuneError
 from eartune.audio.decode import write_audio
 from eartune.core.files import write_json
 from eartune.core.records import SAMPLE_RATE
-from eartune.results.report import charts, clips, summarize
+from eartune.reporting import charts, clips
+from eartune.results.score import summarize
 
 
 def rebuilt(run):

@@ -1,6 +1,7 @@
 from eartune.core.records import Example
-from eartune.results.journal import load_predictions
-from eartune.results.report import summarize, write_html
+from eartune.reporting.page import write_html
+from eartune.results.score import summarize
+from eartune.results.store import load_predictions
 from eartune.results.vocabulary import describe_vocabulary
 from eartune.tasks.registry import get_task
 

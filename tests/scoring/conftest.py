@@ -37,12 +37,12 @@ def noisy_systems():
         random = np.random.default_rng(0)
         vocabulary = [f"w{number}" for number in range(40)]
 
-        def hear(word):
+        def encode(word):
             other = random.choice(vocabulary)
             return ([word], [other], [], [word, other])[random.choice(4, p=[0.84, 0.08, 0.04, 0.04])]
 
         references = [random.choice(vocabulary, random.integers(3, 15)).tolist() for _ in range(rows)]
-        heard = [[" ".join(w for word in text for w in hear(word)) for text in references] for _ in range(systems)]
+        heard = [[" ".join(w for word in text for w in encode(word)) for text in references] for _ in range(systems)]
         return [" ".join(text) for text in references], heard
 
     return make

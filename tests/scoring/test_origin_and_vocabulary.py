@@ -6,13 +6,13 @@ import eartune
 from eartune.core.errors import EartuneError
 from eartune.core.records import Example
 from eartune.data.origin import describe_origin
+from eartune.reporting.terminal import describe_change, describe_score
 from eartune.results.compare import compare_rows
-from eartune.results.journal import load_predictions
-from eartune.results.terminal import describe_change, describe_score
+from eartune.results.store import load_predictions
 from eartune.results.vocabulary import check_entities, describe_vocabulary
+from eartune.runs.verdict import make_verdict
 from eartune.tasks.registry import get_task
 from eartune.text.terms import TermFinder
-from eartune.workflows.run.verdict import make_verdict
 
 WRONG, RIGHT = ([{"text": f"row {n}", "pred_text": f"{word} {n}"} for n in range(40)] for word in ("roe", "row"))
 

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from eartune.tasks.requests import make_request
 from sklearn.metrics import roc_curve
 
 from eartune.core.errors import EartuneError, UsageError
@@ -12,7 +13,6 @@ from eartune.results.predictions import prediction_row
 from eartune.results.score import score_rows
 from eartune.tasks.registry import TASKS, get_task
 from eartune.tasks.regression import read_number
-from eartune.tasks.requests import make_request
 
 REFERENCES = {
     "asr": ["open the door", "shut it"],

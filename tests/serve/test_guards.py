@@ -22,7 +22,7 @@ from audio_leaks import encode
 from serve.conftest import Server
 
 from eartune.core.errors import EartuneError, UsageError
-from eartune.models.hearing import Hearing
+from eartune.models.audio_encoder import AudioEncoder
 from eartune.server import admission
 from eartune.workflows.serve import serving
 
@@ -120,24 +120,24 @@ def test_a_full_queue_refuses_and_a_client_that_leaves_frees_its_place(start, fi
         server.wait_for("eartune_open_requests", 1)
     server.wait_for("eartune_requests_total", 3, status="499")
     assert not uploads()
-    heard, real = [], Hearing.hear
-    request.getfixturevalue("monkeypatch").setattr(Hearing, "hear", lambda *a: heard.extend(a[1]) or real(*a))
+    heard, real = [], AudioEncoder.encode
+    request.getfixturevalue("monkeypatch").setattr(AudioEncoder, "hear", lambda *a: heard.extend(a[1]) or real(*a))
     held.set()
     assert server.transcribe(say("two")).text == "two"
     assert len(heard) == 1 and server.metric("eartune_slots_in_use") == 0
 
 
 def test_a_request_that_breaks_the_engine_fails_alone(server, say, monkeypatch, capfd):
-    batches, go, real = [], threading.Event(), Hearing.hear
+    batches, go, real = [], threading.Event(), AudioEncoder.encode
 
-    def hear(self, fetched):
+    def encode(self, fetched):
         go.wait()
         batches.append(len(fetched))
         if any(len(clip.tensor) == 16_000 for clip in fetched):
             raise torch.OutOfMemoryError("planted")
         return real(self, fetched)
 
-    monkeypatch.setattr(Hearing, "hear", hear)
+    monkeypatch.setattr(AudioEncoder, "hear", encode)
     # A stream answers once its jobs are made, and the first keeps the engine busy while the rest queue up.
     streams = [server.transcribe(say(*words), stream=True) for words in (["one"], ["two"], ["one", "one"], ["four"])]
     server.client.models.list()

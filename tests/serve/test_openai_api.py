@@ -17,12 +17,12 @@ from openai.types.audio import Transcription, TranscriptionTextDeltaEvent, Trans
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 import eartune
+from eartune.checkpoint.base_ref import BaseRef
 from eartune.core.files import write_json
-from eartune.engines.builtin import BuiltinEngine
+from eartune.decoding.backends.builtin import BuiltinEngine
 from eartune.models import loading
-from eartune.models.pins import Pin
 from eartune.models.speech_lm import SpeechLM
-from eartune.results.journal import load_predictions
+from eartune.results.store import load_predictions
 
 
 def sound(audio):
@@ -163,7 +163,7 @@ def test_what_a_chat_cannot_give_is_refused(server, say):
 
 def test_a_runs_base_is_served_beside_it_and_whisper_works(start, finished, tiny_whisper, tmp_path, say):
     shutil.copytree(finished / "model", tmp_path / "run/model")
-    write_json(tmp_path / "run/run.json", {"bases": [Pin.of(tiny_whisper)]})
+    write_json(tmp_path / "run/run.json", {"bases": [BaseRef.of(tiny_whisper)]})
     (tmp_path / "a.wav").write_bytes(say("two"))
     server = start(tmp_path / "run")
     assert [model.id for model in server.client.models.list()] == ["run", "base"]

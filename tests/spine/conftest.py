@@ -5,7 +5,7 @@ import torch
 
 from eartune.audio.decode import write_audio
 from eartune.core.records import AudioRef, Example
-from eartune.models.adapt import adapt, trainable
+from eartune.models.adapt.parts import adapt, trainable
 from eartune.models.loading import compose_model
 from eartune.recipe.load import load_recipe
 from eartune.training.defaults import choose_parts
@@ -31,7 +31,7 @@ def build(tiny_whisper, tiny_llm):
             if "lora_B" in name:
                 torch.nn.init.normal_(parameter, std=0.02)
         with model.compute.autocast():
-            model.calibrate([0.1 * torch.randn(16_000, device=model.compute.device)], step=0)
+            model.update_padding_memory([0.1 * torch.randn(16_000, device=model.compute.device)], step=0)
         return model, recipe
 
     return make

@@ -3,15 +3,15 @@
 import plain_loop
 import pytest
 import torch
+from eartune.tasks.requests import make_request
 from sides import decoding, table, training, whisper
 from sides.matmul import useful_flops
 from sides.work import Work, sample_rows
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from eartune.tasks.requests import make_request
-from eartune.training.corpus import Corpus, Lesson
-from eartune.training.schedule import Draw
+from eartune.training.examples import TrainExample, TrainSet
+from eartune.training.schedule import Sample
 
 EXACT = {"dtype": "float32", "encoder.window": "padded"}
 
@@ -43,11 +43,11 @@ def test_both_sides_write_the_same_tokens(work_for, tiny_whisper):
 def test_useful_arithmetic_is_less_than_that_of_one_unpadded_row(build, work_for):
     work, (model, _) = work_for(), build({"device": "cpu", "encoder.train": "frozen"})
     example = work.examples[0]
-    lesson = Lesson(make_request(example, plain_loop.PROMPT), example.text, (work.samples[0],), "")
+    lesson = TrainExample(make_request(example, plain_loop.PROMPT), example.text, (work.samples[0],), "")
     row, clips = lesson.tokens(model), model.encode([torch.zeros(work.samples[0])])
     # torch's counter knows attention on a CPU only when it is spelled out.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model.native_logits([row], clips).sum().backward()
-    useful = useful_flops(model, Corpus(model, [lesson], [1], [None], False), [Draw(0, 1.0, 0, 0)])
+    useful = useful_flops(model, TrainSet(model, [lesson], [1], [None], False), [Sample(0, 1.0, 0, 0)])
     # Of the two layers, the last is hardly needed.
     assert 0.35 < useful / counter.get_total_flops() < 0.7

@@ -18,8 +18,8 @@ from spine.test_resume import saved_step
 import eartune
 from eartune.core.errors import UsageError
 from eartune.core.files import read_json
-from eartune.training.schedule import Draw, balance
-from eartune.workflows.run.procedure import Procedure
+from eartune.finetuning.stages import Procedure
+from eartune.training.schedule import Sample, balance
 
 # Packs smaller than a step, and steps of few rows, so that the ranks often have different numbers of packs.
 SETTINGS = {"device": "cpu", "train.tokens_per_step": 130, "train.tokens_per_pack": 75, "train.epochs": 4}
@@ -133,7 +133,7 @@ def test_impossible_launches_are_refused(job, tmp_path, options, cause):
 
 @given(st.lists(st.integers(1, 500), max_size=60), st.integers(1, 8))
 def test_ranks_share_a_step_within_one_row_of_each_other(costs, ranks):
-    draws = [Draw(index, 1.0, cost, 0) for index, cost in enumerate(costs)]
+    draws = [Sample(index, 1.0, cost, 0) for index, cost in enumerate(costs)]
     shares = balance(draws, ranks)
     loads = [sum(draw.cost for draw in share) for share in shares]
     assert sorted(draw for share in shares for draw in share) == draws

@@ -1,18 +1,18 @@
 """Drafts, guesses and a live feed change when tokens are computed, and never which."""
 
 import pytest
+from eartune.engines import jobs as jobs_module
+from eartune.tasks.requests import make_request
 from random_models import save_llm
 from transformers import Lfm2Config, MistralConfig
 
 from eartune.core.records import TRANSCRIBE
-from eartune.engines import jobs as jobs_module
-from eartune.engines.batcher import Batcher
-from eartune.engines.builtin import BuiltinEngine
-from eartune.engines.guessing import START, as_characters, guess
-from eartune.engines.jobs import Limits
+from eartune.decoding.backends.batcher import Batcher
+from eartune.decoding.backends.builtin import BuiltinEngine
+from eartune.decoding.drafts import START, as_characters, guess
+from eartune.decoding.generation import Limits
 from eartune.models.loading import load_model
 from eartune.recipe.load import load_recipe
-from eartune.tasks.requests import make_request
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_whisper_without_a_language_and_padded_models_take_drafts(build, tiny_wh
 def test_a_cancelled_job_frees_its_slot_for_one_that_came_later(build, requests):
     engine = BuiltinEngine(build()[0], Limits(0, None))
     first, second, alone = (engine.jobs_for(requests[index])[0] for index in (0, 1, 1))
-    waiting = [(job, [engine.hearing.fetch(job.audio[0])]) for job in (second, first)]
+    waiting = [(job, [engine.audio_encoder.fetch(job.audio[0])]) for job in (second, first)]
     for job in engine.stream(lambda idle: waiting.pop() if waiting else None, rows=1):
         job.cancelled = job is first and len(job.tokens) == 3
     list(engine.run([alone]))

@@ -4,22 +4,22 @@ import json
 
 import pytest
 import torch
+from eartune.tasks.requests import make_request
 
 import eartune
 from eartune.core.errors import EartuneError
 from eartune.core.records import TRANSCRIBE
-from eartune.engines.batcher import Batcher
-from eartune.engines.builtin import BuiltinEngine
-from eartune.engines.jobs import Limits
+from eartune.decoding import parity as exactness
+from eartune.decoding.backends.batcher import Batcher
+from eartune.decoding.backends.builtin import BuiltinEngine
+from eartune.decoding.generation import Limits
+from eartune.decoding.parity import require_exact
 from eartune.models import pack
 from eartune.models.encoder_cache import EncoderCache
-from eartune.models.kv_cache import Step
-from eartune.models.linear import LoRALinear, fast_layers
+from eartune.models.layers.kv_cache import Step
+from eartune.models.layers.linear import LoRALinear, fast_layers
 from eartune.models.loading import load_model
 from eartune.recipe.load import load_recipe
-from eartune.tasks.requests import make_request
-from eartune.workflows import exactness
-from eartune.workflows.exactness import require_exact
 
 
 @pytest.fixture

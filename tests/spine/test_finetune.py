@@ -14,14 +14,14 @@ from eartune import EartuneError
 from eartune.core.files import read_json, write_json_lines
 from eartune.core.lock import sole_writer
 from eartune.data.read import read_examples
-from eartune.models import export
+from eartune.models.adapt import merge as export
 from eartune.models.device import Compute
 from eartune.models.families.whisper import Whisper
 from eartune.recipe.load import load_recipe
-from eartune.results.journal import load_predictions
+from eartune.results.store import load_predictions
+from eartune.runs import run as folder
+from eartune.runs.selection import Candidate, select
 from eartune.training import loop
-from eartune.workflows.run import folder
-from eartune.workflows.run.selection import Candidate, select
 
 
 def tuned(job, out, settings=None, **changes):
@@ -110,7 +110,7 @@ def test_an_export_can_be_tuned_again_and_exits_1_when_nothing_beats_it(finished
 
 
 def test_a_model_that_ignores_its_audio_is_not_handed_over(job, tmp_path, monkeypatch):
-    monkeypatch.setattr("eartune.models.connectors.Stack.forward", lambda self, clips: deaf(self, clips))
+    monkeypatch.setattr("eartune.models.layers.connectors.Stack.forward", lambda self, clips: deaf(self, clips))
 
     def deaf(connector, clips):
         return connector.linear_2.weight[:1].expand(sum(len(clip) for clip in clips) // 8, -1)

@@ -4,15 +4,15 @@ import pytest
 import torch
 
 import eartune
-from eartune.results.journal import load_predictions
-from eartune.training.replay import Replay
+from eartune.results.store import load_predictions
+from eartune.training.cuda_graph import GraphedDecoder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
 def test_replayed_steps_equal_launched_ones(job, tmp_path, monkeypatch):
-    real, replays = Replay.read, []
-    monkeypatch.setattr(Replay, "read", lambda *arguments: replays.append(1) or real(*arguments))
+    real, replays = GraphedDecoder.read, []
+    monkeypatch.setattr(GraphedDecoder, "read", lambda *arguments: replays.append(1) or real(*arguments))
     reports = {}
     for graphs in (False, True):
         assert not replays

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from eartune.tasks.requests import make_request
 from plain_loop import PROMPT, PlainModel
 from random_models import save_llm
 from safetensors.torch import load_file, save_file
@@ -10,18 +11,17 @@ from transformers import GPT2Config, GraniteConfig, Lfm2Config, MistralConfig, Q
 
 from eartune.audio.decode import count_samples, load_audio
 from eartune.data.read import read_examples
-from eartune.engines.builtin import BuiltinEngine
-from eartune.engines.jobs import Limits, make_jobs
-from eartune.models import attention
-from eartune.models.adapt import trainable
-from eartune.models.hearing import Hearing
+from eartune.decoding.backends.builtin import BuiltinEngine
+from eartune.decoding.generation import Limits, make_jobs
+from eartune.models.adapt.parts import trainable
+from eartune.models.audio_encoder import AudioEncoder
+from eartune.models.layers import attention
 from eartune.models.loading import load_model
-from eartune.tasks.requests import make_request
 from eartune.training import loss as loss_module
+from eartune.training.backward import accumulate
 from eartune.training.batches import load_batch, make_batch
-from eartune.training.corpus import Lesson
-from eartune.training.loss import accumulate
-from eartune.training.schedule import Draw
+from eartune.training.examples import TrainExample
+from eartune.training.schedule import Sample
 
 
 def twin(model, encoder, llm, kind="stack", train_encoder=False):
@@ -32,10 +32,10 @@ def twin(model, encoder, llm, kind="stack", train_encoder=False):
 
 
 def packed_losses(model, recipe, examples):
-    hearing = Hearing(model, training=True)
+    audio_encoder = AudioEncoder(model, training=True)
     rows = [model.processor.row(make_request(e, PROMPT), [count_samples(e.audio[0])], e.text) for e in examples]
-    batch = make_batch(model, rows, [hearing.fetch(example.audio[0]) for example in examples])
-    return accumulate(model, batch, hearing, recipe, 1 / len(batch.labels))
+    batch = make_batch(model, rows, [audio_encoder.fetch(example.audio[0]) for example in examples])
+    return accumulate(model, batch, audio_encoder, recipe, 1 / len(batch.labels))
 
 
 def engine_tokens(model, examples, rows=None):
@@ -92,12 +92,12 @@ def test_any_llm_decodes_as_generate_does_and_a_rows_loss_is_its_own(build, exam
     config, sizes, packs = LLMS[name]
     model, recipe = build(llm=save_llm(tmp_path / "llm", config, **sizes))
     assert (model.unpackable is None) == packs, model.unpackable
-    examples, hearing = examples_of(0.5, 9, 3, 1, 2), Hearing(model)
+    examples, audio_encoder = examples_of(0.5, 9, 3, 1, 2), AudioEncoder(model)
     alone = torch.cat([packed_losses(model, recipe, [example]) for example in examples])
     torch.testing.assert_close(packed_losses(model, recipe, examples), alone, rtol=1e-4, atol=1e-4)
     for example, tokens in zip(examples, engine_tokens(model, examples, rows=3), strict=True):
         row = model.processor.row(make_request(example, PROMPT), [count_samples(example.audio[0])])
-        native = model.native_generate([row], hearing.hear([hearing.fetch(example.audio[0])]), 32)[0]
+        native = model.native_generate([row], audio_encoder.encode([audio_encoder.fetch(example.audio[0])]), 32)[0]
         assert tokens == [token for token in native if token not in model.processor.stop_ids]
 
 
@@ -157,12 +157,16 @@ def test_long_rows_need_no_mask_and_give_the_same_gradients(build, examples_of, 
 
 def test_a_rows_noise_does_not_depend_on_its_pack(build, examples_of):
     model, recipe = build({"connector.dropout": 0.3, "connector.jitter": 4})
-    lessons = [Lesson(make_request(e, PROMPT), e.text, (count_samples(e.audio[0]),), "") for e in examples_of(1, 2)]
+    lessons = [
+        TrainExample(make_request(e, PROMPT), e.text, (count_samples(e.audio[0]),), "") for e in examples_of(1, 2)
+    ]
 
     def losses(*draws):
-        hearing = Hearing(model, training=True)
-        batch = load_batch(model, lessons, [Draw(lesson, 1.0, 0, epoch) for lesson, epoch in draws], hearing, recipe)
-        return accumulate(model, batch, hearing, recipe, 1.0)
+        audio_encoder = AudioEncoder(model, training=True)
+        batch = load_batch(
+            model, lessons, [Sample(lesson, 1.0, 0, epoch) for lesson, epoch in draws], audio_encoder, recipe
+        )
+        return accumulate(model, batch, audio_encoder, recipe, 1.0)
 
     torch.testing.assert_close(
         losses((0, 0), (1, 0)), torch.cat([losses((0, 0)), losses((1, 0))]), rtol=1e-4, atol=1e-4

@@ -87,6 +87,6 @@ def test_a_pack_has_no_padding_and_its_rows_do_not_see_each_other(build):
         rows = [model.processor.row(request(), [len(w)], t) for w, t in ((first_wave, first_text), (waves[2], "two"))]
         pack = build_pack(rows, True, model.compute.device)
         assert len(pack.ids) == sum(len(row.inputs) for row in rows) - rows[0].prompt.index(AUDIO)
-        return model.read(pack, model.encode([first_wave, waves[2]]), pack.layout)[pack.places[1]]
+        return model.forward_packed(pack, model.encode([first_wave, waves[2]]), pack.layout)[pack.places[1]]
 
     torch.testing.assert_close(second_row(waves[0], "one one"), second_row(waves[1], "four two"), rtol=0, atol=1e-5)

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eartune.core.records import Request
-from eartune.models.attention import Segments
+from eartune.models.layers.attention import Segments
 from eartune.recipe.schema import Augment
 from eartune.training.augment import augment
-from eartune.training.corpus import Corpus, Lesson
-from eartune.training.schedule import Draw, Schedule, fill, into_packs
+from eartune.training.examples import TrainExample, TrainSet
+from eartune.training.schedule import Sample, Schedule, fill, into_packs
 
 COSTS = st.lists(st.integers(1, 300), max_size=200)
 
@@ -22,7 +22,7 @@ def test_every_row_is_packed_once_and_within_budget(costs, budget):
 
 @given(COSTS, st.integers(1, 600))
 def test_padded_batches_count_their_padding(costs, budget):
-    draws = [Draw(index, 1.0, cost, 0) for index, cost in enumerate(costs)]
+    draws = [Sample(index, 1.0, cost, 0) for index, cost in enumerate(costs)]
     batches = into_packs(draws, budget, padded=True)
     assert sorted(draw for batch in batches for draw in batch) == draws
     assert all(len(batch) == 1 or len(batch) * max(draw.cost for draw in batch) <= budget for batch in batches)
@@ -51,8 +51,8 @@ def test_segment_attention_equals_each_segment_alone(lengths, causal, window):
 
 def test_steps_are_counted_exactly_shuffled_blended_and_resumable(build):
     model, _ = build()
-    lessons = [Lesson(Request(str(i), (), "Say."), "one", (8000 + 400 * i,), "") for i in range(100)]
-    corpus = Corpus(model, lessons, [80, 20], [0.5, 0.5], vary_speed=True)
+    lessons = [TrainExample(Request(str(i), (), "Say."), "one", (8000 + 400 * i,), "") for i in range(100)]
+    corpus = TrainSet(model, lessons, [80, 20], [0.5, 0.5], vary_speed=True)
     schedule = Schedule(corpus, epochs=3, tokens_per_step=150, seed=1)
     steps = list(schedule.steps_after(0))
     draws = [draw for step in steps for draw in step]

@@ -13,12 +13,12 @@ from safetensors.torch import load_file, save_file
 import eartune
 from eartune import EartuneError
 from eartune.audio.decode import load_audio, write_audio
-from eartune.cli import serving
 from eartune.core.files import read_json, write_json, write_json_lines
 from eartune.data.read import read_examples
-from eartune.engines.builtin import BuiltinEngine
+from eartune.decoding.backends.builtin import BuiltinEngine
 from eartune.models.speech_lm import SpeechLM
-from eartune.results.journal import load_predictions
+from eartune.results.store import load_predictions
+from eartune.workflows.serve import serving
 
 
 def test_a_moved_export_works_offline_with_the_prompt_it_was_trained_on(job, tmp_path, cli):

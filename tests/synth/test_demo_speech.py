@@ -6,7 +6,8 @@ from eartune import EartuneError
 from eartune.audio.decode import load_audio
 from eartune.core.records import SAMPLE_RATE
 from eartune.data.read import read_examples
-from eartune.workflows.demo import HELD_OUT_VOICE, ROWS, TRAINING_VOICES, Line, demo, prepare_speech, script
+from eartune.synthesis.demo import HELD_OUT_VOICE, ROWS, TRAINING_VOICES, prepare_speech, script
+from eartune.workflows.demo import Line, demo
 
 LINES = [Line("train", "Start Zorvex.", TRAINING_VOICES[0]), Line("test", "Stop Okiva.", TRAINING_VOICES[0])]
 

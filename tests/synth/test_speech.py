@@ -15,7 +15,7 @@ from eartune.audio.channel import reverberate, telephone
 from eartune.audio.decode import load_audio
 from eartune.core.records import SAMPLE_RATE
 from eartune.data.read import read_examples
-from eartune.results.journal import load_predictions
+from eartune.results.store import load_predictions
 from eartune.synthesis.inputs import Term
 from eartune.synthesis.round_trip import RoundTrip
 from eartune.synthesis.script import Script

@@ -8,7 +8,7 @@ import pytest
 
 import eartune
 from eartune import EartuneError
-from eartune.results.journal import load_predictions
+from eartune.results.store import load_predictions
 
 
 @pytest.fixture

@@ -3,18 +3,18 @@ from dataclasses import replace
 import pytest
 import torch
 
+from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import EartuneError
-from eartune.models.hearing import Hearing
+from eartune.finetuning.examples import Teacher
+from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.loading import compose_model
-from eartune.models.source import Card
+from eartune.recipe.asking import as_trained
 from eartune.recipe.load import load_recipe
-from eartune.training.corpus import Corpus
+from eartune.results.checks import Checks
+from eartune.runs.splits import load_splits
 from eartune.training.defaults import choose_parts, choose_schedule
-from eartune.training.head_start import give_head_start
-from eartune.workflows.decoding import as_trained
-from eartune.workflows.run.checks import Checks
-from eartune.workflows.run.lessons import Teacher
-from eartune.workflows.run.splits import load_splits
+from eartune.training.examples import TrainSet
+from eartune.training.init.linear import linear_init
 
 RECIPE = load_recipe(None, {"task": "classification", "dtype": "float32", "encoder.window": "true_length"})
 
@@ -26,29 +26,29 @@ def model(tiny_whisper, tiny_llm):
 
 @pytest.fixture(scope="module")
 def lessons(model, folder):
-    recipe, task = as_trained(RECIPE, Card())
+    recipe, task = as_trained(RECIPE, ModelInfo())
     splits = load_splits([folder / "train.json"], {"dev": folder / "dev.json"}, task, recipe, Checks())
     return list(map(Teacher(model, splits, task, recipe, fold=False).lesson, splits.train))
 
 
 def corpus_of(model, lessons):
-    return Corpus(model, lessons, [len(lessons)], [None], vary_speed=False)
+    return TrainSet(model, lessons, [len(lessons)], [None], vary_speed=False)
 
 
 @torch.no_grad()
 def test_unheard_clips_lean_towards_their_labels_embedding(model, lessons):
-    hearing, unheard = Hearing(model), lessons[32:]
+    audio_encoder, unheard = AudioEncoder(model), lessons[32:]
     words = sorted({lesson.target for lesson in lessons})
     embeddings = model.decoder.get_input_embeddings().weight[[model.processor.tokenize(f" {w}")[0] for w in words]]
 
     def nearest():
-        heard = hearing.hear([hearing.fetch(lesson.request.audio[0]) for lesson in unheard])
+        heard = audio_encoder.encode([audio_encoder.fetch(lesson.request.audio[0]) for lesson in unheard])
         means = torch.stack([model.connect([clip]).mean(0) for clip in heard])
         return [words[index] for index in torch.cdist(means, embeddings).argmin(1)]
 
     expected = [lesson.target for lesson in unheard]
     assert nearest() != expected
-    give_head_start(model, corpus_of(model, lessons[:32]), hearing)
+    linear_init(model, corpus_of(model, lessons[:32]), audio_encoder)
     assert nearest() == expected
 
 

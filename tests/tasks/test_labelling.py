@@ -5,22 +5,22 @@ import pytest
 
 import eartune
 from eartune.audio.decode import cut
+from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.records import Example
 from eartune.data.read import read_examples
+from eartune.finetuning.examples import Teacher
 from eartune.models.loading import compose_model, load_model
-from eartune.models.source import Card
+from eartune.recipe.asking import as_trained, fit_to_data, fit_to_training, make_engine, request_for
 from eartune.recipe.load import load_recipe
-from eartune.workflows.decoding import as_trained, fit_to_data, fit_to_training, make_engine, request_for
-from eartune.workflows.run.checks import Checks
-from eartune.workflows.run.lessons import Teacher
-from eartune.workflows.run.splits import load_splits
+from eartune.results.checks import Checks
+from eartune.runs.splits import load_splits
 
 SETTINGS = {"task": "classification", "dtype": "float32", "decode.tokens_per_second": 0.1}
 
 
 def fitted(examples, card=None, fit=fit_to_data, **settings):
-    return fit(*as_trained(load_recipe(None, SETTINGS, settings), card or Card()), examples)
+    return fit(*as_trained(load_recipe(None, SETTINGS, settings), card or ModelInfo()), examples)
 
 
 def answers(model, examples, card=None, **settings):
@@ -83,7 +83,7 @@ def test_whisper_without_a_language_is_decoded_but_not_scored(tiny_whisper, dev,
 
 def test_the_labels_and_the_positive_one_travel_with_the_export(follow, folder, dev):
     follow("detection")
-    card = Card.load(folder / "runs/alarm/model")
+    card = ModelInfo.load(folder / "runs/alarm/model")
     assert (card.labels, card.positive) == (["no", "yes"], "yes")
     recipe, task = fitted(dev[:1], card, task="detection")
     assert (recipe.labels, task.positive) == (("no", "yes"), "yes")
@@ -98,7 +98,7 @@ def test_a_model_answers_the_phrasings_that_it_trained_on(tuned, dev, prompt):
 
 
 def test_phrasings_go_only_to_training_rows_without_a_prompt(untrained, folder):
-    recipe, task = as_trained(load_recipe(None, SETTINGS, {"prompt": "A", "train.phrasings": ["B", ""]}), Card())
+    recipe, task = as_trained(load_recipe(None, SETTINGS, {"prompt": "A", "train.phrasings": ["B", ""]}), ModelInfo())
     splits = load_splits([folder / "train.json"], {"dev": folder / "dev.json"}, task, recipe, Checks())
     for example in splits.train[:8]:
         example.row["context"] = "Mine"
@@ -119,7 +119,7 @@ def test_phrasings_that_could_not_be_learned_are_refused(folder, tiny_whisper, t
 
 def test_training_rows_that_do_not_fit_are_named_or_skipped(short_whisper, folder):
     def corpus(change, **settings):
-        recipe, task = as_trained(load_recipe(None, SETTINGS, settings), Card())
+        recipe, task = as_trained(load_recipe(None, SETTINGS, settings), ModelInfo())
         splits = load_splits([folder / "dev.json"], {"dev": folder / "general.json"}, task, recipe, Checks())
         splits.train[2].row.update(change)
         return Teacher(load_model(short_whisper, recipe), splits, task, recipe, fold=False).corpus(Checks())

@@ -9,8 +9,8 @@ import eartune
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import read_json, write_json, write_json_lines
 from eartune.data.read import read_examples
-from eartune.engines.probe import PROBE_FILE
-from eartune.results.report import summarize
+from eartune.decoding.probe import PROBE_FILE
+from eartune.results.score import summarize
 from eartune.training.logistic import fit_logistic
 
 

@@ -6,10 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import eartune
-from eartune.cli.options import ColumnNames, Language, parse_pairs
-from eartune.cli.output import JsonFlag, emit
-
-app = typer.Typer(no_args_is_help=True, help="Find how transcripts are written, and teach a model to write as asked.")
+from eartune.cli.command import Output, arguments, command, parse_pairs
 
 Text = Annotated[str, typer.Argument(help="A data set, a table with a text column, or a .txt file of lines.")]
 Styles = Annotated[
@@ -19,34 +16,32 @@ Only = Annotated[list[str] | None, typer.Option(metavar="ASPECT", help="Leave th
 Request = Annotated[str | None, typer.Option(help="What comes before the convention. Default: Transcribe the audio.")]
 
 
-@app.command()
+@command("language", "columns")
 def infer(
     source: Text,
     styles: Styles = None,
     only: Only = None,
     prompt: Request = None,
-    language: Language = None,
-    columns: ColumnNames = None,
     prompt_only: Annotated[bool, typer.Option("--prompt-only", help="Print just the prompt, for --prompt.")] = False,
-    as_json: JsonFlag = False,
-) -> None:
+    **options: Any,
+) -> Output:
     """Show how a text writes numbers, units, separators, suffixes, hyphens, punctuation and case."""
-    from eartune.results.conventions import describe_inferred
+    result = eartune.conventions_infer(**_arguments(locals()))
+    from eartune.reporting.conventions import describe_inferred
 
-    result = eartune.conventions_infer(source, **_options(styles, only, prompt, language, columns))
-    emit(result, result["prompt"] if prompt_only else describe_inferred(result), as_json)
+    return Output(result, result["prompt"] if prompt_only else describe_inferred(result))
 
 
-@app.command()
-def compare(source: Text, target: Text, language: Language = None, as_json: JsonFlag = False) -> None:
+@command("language")
+def compare(source: Text, target: Text, **options: Any) -> Output:
     """Show where a source of training text is written otherwise than the target's references."""
-    from eartune.results.conventions import describe_conflicts
+    result = eartune.conventions_compare(**arguments(locals()))
+    from eartune.reporting.conventions import describe_conflicts
 
-    result = eartune.conventions_compare(source, target, language=language)
-    emit(result, describe_conflicts(result), as_json)
+    return Output(result, describe_conflicts(result))
 
 
-@app.command()
+@command("language", "seed", "columns", "overwrite")
 def render(
     source: Annotated[str, typer.Argument(help="Labelled recordings.")],
     out: Annotated[Path, typer.Argument(help="The manifest to write.")],
@@ -55,48 +50,27 @@ def render(
     only: Only = None,
     copies: Annotated[int, typer.Option(help="The most conventions for a row. 1 gives the target's alone.")] = 2,
     prompt: Request = None,
-    language: Language = None,
-    seed: int = 0,
-    columns: ColumnNames = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT if it exists.")] = False,
-    as_json: JsonFlag = False,
-) -> None:
+    **options: Any,
+) -> Output:
     """Write each label in several conventions, with the convention stated in the row's prompt."""
-    from eartune.results.conventions import describe_rendered
+    result = eartune.conventions_render(**_arguments(locals()))
+    from eartune.reporting.conventions import describe_rendered
 
-    options = _options(styles, only, prompt, language, columns)
-    result = eartune.conventions_render(
-        source, out, like=like, copies=copies, seed=seed, overwrite=overwrite, **options
-    )
-    emit(result, describe_rendered(result), as_json)
+    return Output(result, describe_rendered(result))
 
 
-@app.command()
-def check(
-    predictions: Annotated[Path, typer.Argument(help="Predictions for rows that `render` wrote.")],
-    as_json: JsonFlag = False,
-) -> None:
+@command()
+def check(predictions: Annotated[Path, typer.Argument(help="Predictions for rows that `render` wrote.")]) -> Output:
     """Measure how often a model follows the convention in its prompt."""
-    from eartune.results.conventions import describe_followed
+    from eartune.reporting.conventions import describe_followed
 
     result = eartune.conventions_check(predictions)
-    emit(result, describe_followed(result), as_json)
+    return Output(result, describe_followed(result))
 
 
-def _options(
-    styles: list[str] | None,
-    only: list[str] | None,
-    prompt: str | None,
-    language: str | None,
-    columns: list[str] | None,
-) -> dict[str, Any]:
-    from eartune.data.columns import parse_columns
+def _arguments(options: dict[str, Any]) -> dict[str, Any]:
+    styles = parse_pairs("--style", options["styles"], "numbers=digits")
+    return arguments(options | {"styles": {name: style.strip() for name, style in styles.items()}, "prompt_only": None})
 
-    chosen = {name: style.strip() for name, style in parse_pairs("--style", styles, "numbers=digits").items()}
-    return {
-        "styles": chosen,
-        "only": only or (),
-        "prompt": prompt,
-        "language": language,
-        "columns": parse_columns(columns),
-    }
+
+VERBS = (infer, compare, render, check)

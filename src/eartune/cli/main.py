@@ -4,37 +4,49 @@ import atexit
 import gc
 import signal
 import sys
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import typer
 
-from eartune.cli import (
-    advising,
-    combining,
-    conventions,
-    data,
-    deploying,
-    modelling,
-    probing,
-    scoring,
-    serving,
-    synthesis,
-    tools,
-)
+from eartune.cli import conventions, data
+from eartune.cli.average import average
+from eartune.cli.diagnose import diagnose
+from eartune.cli.doctor import doctor
+from eartune.cli.ensemble import distill, ensemble
+from eartune.cli.eval import eval
+from eartune.cli.export import export
+from eartune.cli.finetune import demo, finetune, plan, report
+from eartune.cli.inspect import inspect
+from eartune.cli.probe import probe
+from eartune.cli.prompts import prompts
+from eartune.cli.score import compare, rover, score
+from eartune.cli.serve import serve
+from eartune.cli.synth import synth
+from eartune.cli.transcribe import transcribe
+from eartune.cli.verify import verify
 from eartune.core.errors import EartuneError, UsageError
-from eartune.core.progress import say
+from eartune.core.progress import logger
+
+_VERBS = (
+    *(demo, finetune, eval, report, score, compare, rover, plan, prompts, diagnose, probe, average, ensemble, distill),
+    *(synth, transcribe, serve, export, verify, inspect, doctor),
+)
 
 
 def build_app() -> typer.Typer:
-    app = typer.Typer(
-        help="Adapt a speech LLM to your recordings, and prove whether that helped.",
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-    )
-    for verbs in (modelling, scoring, advising, probing, combining, synthesis, serving, deploying, tools):
-        app.add_typer(verbs.app)
-    app.add_typer(conventions.app, name="conventions")
-    app.add_typer(data.app, name="data")
+    purpose = "Adapt a speech LLM to your recordings, and prove whether that helped."
+    app = _group(_VERBS, help=purpose, add_completion=False, pretty_exceptions_enable=False)
+    writing = "Find how transcripts are written, and teach a model to write as asked."
+    app.add_typer(_group(conventions.VERBS, help=writing), name="conventions")
+    app.add_typer(_group(data.VERBS, help="Check, convert and reshape data sets."), name="data")
+    return app
+
+
+def _group(verbs: Iterable[Callable[..., None]], **options: Any) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, **options)
+    for verb in verbs:
+        app.command()(verb)
     return app
 
 
@@ -47,5 +59,5 @@ def main() -> None:
     try:
         build_app()(prog_name="eartune")
     except (EartuneError, OSError) as error:
-        say(f"Error: {error}")
+        logger().error(f"Error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -23,3 +23,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     nearest = get_close_matches(name, choices, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def require_positive(**limits: float | None) -> None:
+    for name, limit in limits.items():
+        if limit is not None and not limit > 0:
+            raise UsageError(f"--{name} must be above 0, not {limit:g}.")

@@ -1,6 +1,7 @@
 """Short digests that tell whether two inputs are the same."""
 
 import hashlib
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import orjson
 import xxhash
 
 from eartune.core.files import StrPath
-from eartune.core.records import AudioRef
+from eartune.core.records import AudioRef, Example
 
 
 def fingerprint(*values: Any) -> str:
@@ -30,3 +31,12 @@ def audio_fingerprint(clip: AudioRef) -> str:
 def _content_digest(path: str, size: int, changed: int) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def data_fingerprint(examples: Iterable[Example]) -> str:
+    """It follows the rows and the audio's content, so data may move to another folder."""
+    digests = [
+        fingerprint(example.id, {**example.row, "audio_filepath": list(map(audio_fingerprint, example.audio))})
+        for example in examples
+    ]
+    return fingerprint(digests)

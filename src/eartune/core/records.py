@@ -1,7 +1,7 @@
-"""The records that pass from readers, through tasks and engines, to metrics."""
+"""The records that pass from readers, through tasks and decoders, to metrics."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 SAMPLE_RATE = 16_000
 # The default prompt for transcription. A model that has its own request for a transcript is sent that instead.
@@ -51,15 +51,24 @@ class Example:
         return None if speaker is None else str(speaker)
 
 
+class Segment(TypedDict):
+    """Text, and the seconds of its clip between which it is spoken."""
+
+    start: float
+    end: float
+    text: str
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
-    """What an engine sees. It holds no reference text, so none can leak."""
+    """What a decoder sees. It holds no reference text, so none can leak. `timed` asks for the answer's segments."""
 
     id: str
     audio: tuple[AudioRef, ...]
     prompt: str
     system_prompt: str | None = None
     language: str | None = None
+    timed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,3 +83,6 @@ class Prediction:
     finish_reason: FinishReason = "stop"
     scores: dict[str, float] = field(default_factory=dict)
     label_score: float | None = None
+    segments: list[Segment] = field(default_factory=list)
+    # The start, in seconds, of the first piece that the cap cut off.
+    capped_at: float | None = None

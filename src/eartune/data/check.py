@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from eartune.audio.decode import SLACK_SECONDS, stream_audio, unit_hint
+from eartune.audio.decode import stream_audio, unit_hint
+from eartune.audio.files import SLACK_SECONDS
 from eartune.core.errors import EartuneError, suggest
 from eartune.core.files import StrPath
 from eartune.core.records import SAMPLE_RATE, AudioRef, Example
@@ -45,6 +46,11 @@ class Checked:
     examples: list[Example]
     samples: list[tuple[int, ...]]
     summary: dict[str, Any]
+
+    @property
+    def clip_lengths(self) -> dict[AudioRef, int]:
+        rows = zip(self.examples, self.samples, strict=True)
+        return {clip: count for example, counts in rows for clip, count in zip(example.audio, counts, strict=True)}
 
 
 class Sound(NamedTuple):

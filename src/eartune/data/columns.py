@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from eartune.core.errors import EartuneError, UsageError, suggest
+from eartune.core.errors import EartuneError, suggest
 
 Columns = Mapping[str, str]
 
@@ -93,14 +93,3 @@ def require_chosen(names: Iterable[str], chosen: Columns) -> None:
     for field, wanted in chosen.items():
         if wanted and not find_column(names, wanted):
             raise EartuneError(f"--column {field}={wanted} names no column. {suggest(wanted, names)}")
-
-
-def parse_columns(options: Iterable[str] | None) -> dict[str, str]:
-    """Read the values of `--column FIELD=COLUMN`."""
-    chosen = {}
-    for option in options or ():
-        field, equals, name = (part.strip() for part in option.partition("="))
-        if not (field and equals):
-            raise UsageError(f"--column takes FIELD=COLUMN, such as text=sentence, not {option!r}.")
-        chosen[field] = name
-    return by_field(chosen)

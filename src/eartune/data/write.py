@@ -2,12 +2,14 @@
 
 import gzip
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from eartune.core.errors import EartuneError
+from eartune.audio.decode import AUDIO_SUFFIXES
+from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import StrPath, atomic, json_line
+from eartune.core.outputs import claim_file
 from eartune.core.records import Example
 from eartune.data.formats.embedded import unpacked_folder
 
@@ -50,3 +52,23 @@ def keep_copy(unpacked: Path, folder: Path) -> Path:
         with atomic(copy) as scratch:
             shutil.copyfile(unpacked, scratch)
     return copy
+
+
+def claim_manifest(out: StrPath, overwrite: bool, inputs: Iterable[StrPath] = ()) -> None:
+    if Path(Path(out).name.lower().removesuffix(".gz")).suffix in {
+        ".csv",
+        ".tsv",
+        ".parquet",
+        ".xlsx",
+        *AUDIO_SUFFIXES,
+    }:
+        raise UsageError("the output is a JSON-lines file. End its name in .json or .jsonl.", out)
+    claim_file(out, overwrite, inputs)
+
+
+def save_manifest(out: StrPath, examples: Sequence[Example]) -> dict[str, Any]:
+    """Write the rows, and return the file's entry in a verb's result."""
+    if not examples:
+        raise EartuneError("no row is left, so nothing was written. Loosen the limits.", out)
+    write_manifest(out, examples)
+    return {"file": str(out), "rows": len(examples)}

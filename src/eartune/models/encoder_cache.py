@@ -10,11 +10,12 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
+from eartune.checkpoint.source import model_files
 from eartune.core.files import cache_folder
 from eartune.core.fingerprint import file_fingerprint, fingerprint
-from eartune.models.source import model_files
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.tensor_file import save_tensors
+from eartune.recipe.schema import Recipe
 
 # Raise it when the same weights and audio come to give other output.
 _FORMAT_VERSION = 1
@@ -75,3 +76,8 @@ class EncoderCache:
 
 def _size(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.glob("*/*.safetensors"))
+
+
+def open_cache(model: SpeechLM, recipe: Recipe) -> EncoderCache | None:
+    budget = recipe.speed.cache_gigabytes * 1e9
+    return EncoderCache(encoder_fingerprint(model), budget) if budget else None

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from eartune.models.attention import Segments
-from eartune.models.linear import ROW_MULTIPLE
+from eartune.models.layers.attention import Segments
+from eartune.models.layers.linear import ROW_MULTIPLE
 from eartune.models.processor import AUDIO, TokenRow
 
 

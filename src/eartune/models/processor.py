@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from eartune.core.records import SAMPLE_RATE, Request
+from eartune.core.records import SAMPLE_RATE, Request, Segment
+from eartune.text.join import join_pieces
 
 # Stands in a prompt for one audio embedding. It is no token's id, so no text can ever produce it.
 AUDIO = -1
@@ -17,15 +18,34 @@ _BREAK, CLIP = "\ufdd0", "\ufdd1"
 
 @dataclass(frozen=True)
 class TokenRow:
-    """`target` ends in one terminator, and is empty when decoding. `samples` has the length of each clip."""
+    """`target` ends in one terminator, and is empty when decoding. `samples` has the length of each clip.
+
+    `forced` names the tokens that an answer must have at certain places, counted from its start.
+    """
 
     prompt: list[int]
     samples: tuple[int, ...]
     target: list[int] = field(default_factory=list)
+    forced: dict[int, int] = field(default_factory=dict)
 
     @property
     def inputs(self) -> list[int]:
         return self.prompt + self.target[:-1]
+
+
+# One piece of a chat message: text, or audio.
+MessagePart = dict[str, Any]
+
+
+def chat(system: str | None, parts: Sequence[MessagePart]) -> list[dict[str, Any]]:
+    user: dict[str, Any] = {"role": "user", "content": list(parts)}
+    return [{"role": "system", "content": system}, user] if system else [user]
+
+
+def plain_turns(request: Request, clips: Sequence[MessagePart]) -> list[dict[str, Any]]:
+    """For a server whose chat template puts the clips in their place, as that of an export does."""
+    text = [{"type": "text", "text": request.prompt}] if request.prompt else []
+    return chat(request.system_prompt, [*text, *clips])
 
 
 class Processor(ABC):
@@ -36,8 +56,8 @@ class Processor(ABC):
     # Longer audio is cut at pauses for transcription.
     window_seconds: float = 30.0
     # Whether a longer clip, or several clips in a row, can be heard whole.
-    hears_long_clips: bool = True
-    hears_several_clips: bool = True
+    takes_long_clips: bool = True
+    takes_several_clips: bool = True
     follows_prompts: bool = True
 
     def __init__(self, tokenizer: Any) -> None:
@@ -61,6 +81,10 @@ class Processor(ABC):
     def target_ids(self, request: Request, text: str) -> list[int]:
         return [*self.tokenize(self.as_text(text)), self.terminator]
 
+    def answer_ids(self, request: Request, text: str) -> list[int]:
+        """As `target_ids`, for a request that need not be fit to train on."""
+        return self.target_ids(request, text)
+
     def text(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False).strip()
 
@@ -68,15 +92,27 @@ class Processor(ABC):
         answer = [] if target is None else self.target_ids(request, target)
         return TokenRow(self.prompt_ids(request, samples), tuple(samples), answer)
 
+    def timed_row(self, request: Request, samples: Sequence[int], segments: Sequence[Segment]) -> TokenRow:
+        """A row whose target has times. A family that cannot write them learns the text alone."""
+        return self.row(request, samples, join_pieces(segment["text"] for segment in segments))
+
+    def upload_task(self, request: Request, row: TokenRow) -> str | None:
+        """Either "transcribe" or "translate", if a server takes this request as an upload and not as a chat."""
+        return None
+
+    def chat_turns(self, request: Request, clips: Sequence[MessagePart]) -> list[dict[str, Any]]:
+        """The request as messages for vLLM, which builds the model's own prompt from them."""
+        return plain_turns(request, clips)
+
     def cost(self, row: TokenRow) -> int:
         """What the row takes from a token budget: its audio and its text."""
         return len(row.inputs)
 
     def why_unfit(self, row: TokenRow) -> str | None:
         """Why the model cannot take the whole row, and the fix. Nothing is ever cut to fit."""
-        if len(row.samples) > 1 and not self.hears_several_clips:
+        if len(row.samples) > 1 and not self.takes_several_clips:
             return "this model hears one clip at a time. Give each clip its own row."
-        if (seconds := max(row.samples) / SAMPLE_RATE) > self.window_seconds and not self.hears_long_clips:
+        if (seconds := max(row.samples) / SAMPLE_RATE) > self.window_seconds and not self.takes_long_clips:
             return f"{seconds:.1f} s is more than the {self.window_seconds:g} s that this model hears. Split the row."
         if len(row.inputs) >= self.max_positions:
             return f"{len(row.inputs)} tokens do not fit the model's {self.max_positions} positions. Split the row."

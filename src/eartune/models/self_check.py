@@ -12,7 +12,7 @@ from torch import Tensor
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
-from eartune.models.kv_cache import KVCache, Prefill, Step
+from eartune.models.layers.kv_cache import KVCache, Prefill, Step
 from eartune.models.pack import build_pack
 from eartune.models.processor import AUDIO, TokenRow
 from eartune.models.speech_lm import SpeechLM
@@ -73,10 +73,9 @@ def can_capture(model: SpeechLM) -> bool:
         return False
     with model.compute.autocast(), warnings.catch_warnings(action="ignore"):
         step, mode = _next_step(model, *_sample(model)), torch.cuda.get_sync_debug_mode()
-        positions = torch.zeros(2, dtype=torch.long, device=model.compute.device)
         torch.cuda.set_sync_debug_mode("error")
         try:
-            model.constrain(step(), positions)
+            step()
         except RuntimeError:
             return False
         finally:
@@ -125,7 +124,7 @@ def _packed_logits(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor]) -
             windows.add(arguments[-1])
             return pack.layout.attend(*arguments)
 
-    hidden = model.read(pack, clips, Watched())
+    hidden = model.forward_packed(pack, clips, Watched())
     answers = [place[len(row.prompt) - 1 :] for row, place in zip(rows, pack.places, strict=True)]
     return [model.logits(hidden[places]) for places in answers], windows
 
@@ -133,11 +132,11 @@ def _packed_logits(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor]) -
 def _next_step(model: SpeechLM, rows: list[TokenRow], clips: list[Tensor]) -> Callable[[], Tensor]:
     device, cache = model.compute.device, KVCache(len(rows))
     pack = build_pack([replace(row, target=[]) for row in rows], model.shares_prefix, device)
-    model.read(pack, clips, Prefill(cache, pack, range(len(rows))))
+    model.forward_packed(pack, clips, Prefill(cache, pack, range(len(rows))))
     ids = torch.tensor([row.target[0] for row in rows], device=device)
     positions = torch.tensor([len(row.prompt) for row in rows], device=device)
     step = Step(cache, torch.arange(len(rows), device=device), positions, len(rows), int(positions.max()) + 1)
-    return lambda: model.logits(model.advance(ids, positions, step))
+    return lambda: model.logits(model.decode_step(ids, positions, step))
 
 
 def _error(found: Tensor, expected: Tensor) -> float:

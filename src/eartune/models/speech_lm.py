@@ -1,27 +1,34 @@
 """What every model family provides. Freezing, training, decoding and export are written once against it."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
 
-from eartune.models.attention import Layout, no_mask
+from eartune.checkpoint.families.registry import FAMILIES
+from eartune.checkpoint.families.spec import FamilySpec
+from eartune.checkpoint.info import ModelInfo
+from eartune.core.files import atomic
+from eartune.models.adapt.reference import as_base
 from eartune.models.device import Compute
+from eartune.models.layers.attention import Layout, no_mask
 from eartune.models.pack import Pack
 from eartune.models.processor import AUDIO, Processor, TokenRow
-from eartune.models.source import Card
+from eartune.models.scoring import Question, TargetScore, score_questions
+from eartune.models.tensor_file import save_tensors
+from eartune.recipe.schema import Recipe
 
 
 class SpeechLM(nn.Module, ABC):
     """An encoder, a connector and an LLM. The defaults suit an LLM that reads audio as input embeddings.
 
-    There are two ways through it. The fast one (`read`, `advance`, `logits`) runs many examples as one flat sequence.
-    The native one (`native_logits`, `native_generate`) is the model's own padded code: the reference that the fast
-    way is checked against when the model loads, and what is used when that check fails.
+    There are two ways through it. The fast one (`forward_packed`, `decode_step`, `logits`) runs many examples as
+    one flat sequence. The native one (`native_logits`, `native_generate`) is the model's own padded code. The fast way
+    is checked against it when the model loads, and it is used when that check fails.
     """
 
     family: ClassVar[str]
@@ -31,18 +38,28 @@ class SpeechLM(nn.Module, ABC):
     defaults: ClassVar[dict[str, Any]] = {}
     # Positions that decoding keeps for each row beside its tokens.
     extra_positions = 0
-    # Names within a part that take no LoRA and stay frozen, beside those that never train in any family.
-    never_trained: re.Pattern[str] | None = None
+    # How it can reach vLLM, the usual way first: as "audio", or as the "embeddings" that its LLM reads.
+    vllm_routes: ClassVar[tuple[str, ...]] = ("audio", "embeddings")
 
-    def __init__(self, processor: Processor, compute: Compute, card: Card, sources: Sequence[Path]) -> None:
+    def __init__(self, processor: Processor, compute: Compute, info: ModelInfo, sources: Sequence[Path]) -> None:
         super().__init__()
-        self.processor, self.compute, self.card, self.sources = processor, compute, card, tuple(sources)
+        self.processor, self.compute, self.info, self.sources = processor, compute, info, tuple(sources)
         # Why the fast way cannot be used. Only the self-check clears it.
         self.unpackable: str | None = "it has not been checked"
         # Whether its work may be recorded as CUDA graphs. Only the self-check sets it.
         self.capturable = False
         # A connector that has never been trained: the model is deaf until it is.
         self.untrained = False
+        self._reference_file: Path | None = None
+
+    @classmethod
+    def load(cls, folder: Path, compute: Compute, recipe: Recipe) -> "SpeechLM":
+        """The checkpoint in a folder, in host memory. By default the family's constructor takes these arguments."""
+        return cast(Any, cls)(folder, compute, recipe)
+
+    @property
+    def spec(self) -> FamilySpec:
+        return FAMILIES[self.family]
 
     @abstractmethod
     def parts(self) -> dict[str, nn.Module]:
@@ -72,12 +89,40 @@ class SpeechLM(nn.Module, ABC):
         """Which of the recipe's window and connector settings this model has, and their values."""
         return {}
 
-    def calibrate(self, waves: Sequence[Tensor], step: int) -> None:
+    def update_padding_memory(self, waves: Sequence[Tensor], step: int) -> None:
         """Called with the same few training clips before the baseline (step 0) and after each step."""
 
-    def calibration(self) -> dict[str, Tensor]:
-        """The tensors that `calibrate` changes during training, which checkpoints hold and exports do not."""
+    def padding_memory(self) -> dict[str, Tensor]:
+        """The tensors that `update_padding_memory` changes in training. Checkpoints hold them, and exports do not."""
         return {}
+
+    def checkpoint_tensors(self) -> dict[str, Tensor]:
+        """Every tensor that training changes."""
+        return {name: each for name, each in self.named_parameters() if each.requires_grad} | self.padding_memory()
+
+    def save_reference(self, file: Path) -> None:
+        """Call it before training. The file is the checkpoint of the base, which `reference` reads."""
+        with atomic(file) as scratch:
+            save_tensors(self.checkpoint_tensors(), scratch)
+        self._reference_file = file
+
+    def reference(self) -> AbstractContextManager[None]:
+        """Inside, the model computes what its base does, without gradients. Its weights must not be sharded."""
+        return as_base(self, self.checkpoint_tensors(), self._reference_file)
+
+    def score(
+        self, questions: Sequence[Question], native: bool = False, distributions: bool = False
+    ) -> list[TargetScore]:
+        """One score for each target of each question, in order. `native` uses the model's own forward."""
+        return list(score_questions(self.eval(), questions, native, distributions))
+
+    def without_padding(self, clip: Tensor, samples: int) -> Tensor:
+        """The frames of the encoder's output that stand for the audio itself."""
+        return clip
+
+    def prompt_length_slack(self) -> set[int]:
+        """By how many tokens a server's prompt may differ from the model's own without harm."""
+        return {0}
 
     def release(self) -> None:
         """Give the weights' memory back, whoever still refers to the model. It cannot run afterwards."""
@@ -96,11 +141,11 @@ class SpeechLM(nn.Module, ABC):
             raise RuntimeError(f"the prompts hold {len(audio_at)} audio positions for {len(audio)} embeddings")
         return embeddings.index_copy(0, audio_at, audio)
 
-    def read(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
+    def forward_packed(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
         """The last hidden state of every token in a pack, [tokens, width]."""
         return self.run_decoder(self.embed(pack.ids, pack.audio_at, clips), pack.positions, layout)
 
-    def advance(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+    def decode_step(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
         """The last hidden state of one new token in each row."""
         return self.run_decoder(self.decoder.get_input_embeddings()(ids), positions, layout)
 
@@ -124,11 +169,11 @@ class SpeechLM(nn.Module, ABC):
             logits = torch.tanh(logits / cap) * cap
         return logits
 
-    def constrain(self, logits: Tensor, positions: Tensor) -> Tensor:
+    def mask_logits(self, logits: Tensor, positions: Tensor) -> Tensor:
         """Rule out the tokens that the model's own decoding rules out after each position."""
         return logits
 
-    def permit(self, opening_tokens: set[int], tokens: set[int]) -> None:
+    def unsuppress_tokens(self, opening_tokens: set[int], tokens: set[int]) -> None:
         """Stop ruling out the tokens that the training answers open with, and those that they hold."""
 
     def native_logits(self, rows: Sequence[TokenRow], clips: Sequence[Tensor]) -> Tensor:

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from eartune.core.errors import EartuneError
+from eartune.core.stored import LATER_TENSORS
 
 _NAMES_SHOWN = 5
 
@@ -45,11 +46,10 @@ def load_companion(loader: Any, folder: Path) -> Any:
         return loader.from_pretrained(folder, trust_remote_code=False)
 
 
-def load_tensors(module: nn.Module, file: Path, optional: Collection[str] = ()) -> None:
-    """An `optional` tensor that the file lacks stays as it is."""
+def load_tensors(module: nn.Module, file: Path) -> None:
     wanted = module.state_dict()
     with explained(file):
-        tensors = {name: wanted[name] for name in optional} | load_file(file)
+        tensors = {name: wanted[name] for name in LATER_TENSORS.get(file.name, ())} | load_file(file)
     misshapen = [name for name in wanted.keys() & tensors.keys() if wanted[name].shape != tensors[name].shape]
     refuse_mismatch(file, wanted.keys() - tensors.keys(), tensors.keys() - wanted.keys(), misshapen)
     module.load_state_dict(tensors)

@@ -1,17 +1,45 @@
 """Recipes from YAML files and `--set` overrides."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from eartune.core.errors import EartuneError, suggest
+from eartune.core.errors import EartuneError, UsageError, suggest
 from eartune.core.files import StrPath, atomic
 from eartune.recipe.schema import Recipe
 
 _MAX_RECIPE_BYTES = 1 << 20
+_SETTING_OF_OPTION = {
+    "epochs": "train.epochs",
+    "phrasings": "train.phrasings",
+    "columns": "data.columns",
+    "skip_bad": "data.skip_bad",
+    "api_key_env": "vllm.api_key_env",
+}
+
+
+class Options(TypedDict, total=False):
+    """A verb's keyword arguments that are settings, named as on the command line. `settings` is `--set`."""
+
+    task: str | None
+    target_field: str | None
+    prompt: str | None
+    language: str | None
+    normalizer: str | None
+    columns: Mapping[str, str] | None
+    skip_bad: bool
+    engine: str | None
+    settings: Mapping[str, Any] | None
+
+
+class TrainingOptions(Options, total=False):
+    phrasings: Sequence[str] | None
+    epochs: int | None
+    seed: int | None
+    recipe: StrPath | None
 
 
 def load_recipe(file: StrPath | None = None, *overrides: Mapping[str, Any] | None) -> Recipe:
@@ -33,18 +61,27 @@ def load_recipe(file: StrPath | None = None, *overrides: Mapping[str, Any] | Non
         return Recipe.from_flat({name: value for name, value in flat.items() if value is not None})
     except ValidationError as error:
         problem = error.errors()[0]
-        name = ".".join(map(str, problem["loc"][:2]))
+        name = ".".join(map(str, problem["loc"][:2])).removeprefix("speed.")
         raise EartuneError(f"{name} cannot be {problem['input']!r}. {problem['msg']}.", *places[name]) from None
 
 
-def reading_options(columns: Mapping[str, str] | None, skip_bad: bool) -> dict[str, Any]:
-    """`--column` and `--skip-bad` as overrides. Left out, they do not undo a recipe's."""
-    return {"data.columns": columns or None, "data.skip_bad": skip_bad or None}
+def recipe_from_options(options: Mapping[str, Any], **more: Any) -> Recipe:
+    """The options, and `more` settings, override the recipe's file. `settings` overrides them all."""
+    if unknown := options.keys() - TrainingOptions.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if options.get("engine") not in (None, "builtin", "vllm"):
+        raise UsageError(f"there is no engine {options['engine']!r}. Use --engine builtin or --engine vllm.")
+    # An option that was left out does not undo the file's setting.
+    given = {
+        name: value for name, value in {**options, **more}.items() if value is not False and value not in ({}, [], ())
+    }
+    file, settings = given.pop("recipe", None), given.pop("settings", None)
+    return load_recipe(file, {_SETTING_OF_OPTION.get(name, name): value for name, value in given.items()}, settings)
 
 
 def save_recipe(recipe: Recipe, path: Path) -> None:
     with atomic(path) as scratch:
-        YAML().dump(recipe.model_dump(mode="json"), scratch)
+        YAML().dump(recipe.nested(), scratch)
 
 
 def _read_settings(path: Path, known: Mapping[str, Any]) -> Iterator[tuple[str, Any, int]]:

@@ -1,26 +1,13 @@
-"""Every setting of a run. None means "derive it from the data, the model and the machine"."""
+"""The settings as they were asked for. None means "derive it from the task, the data and the model"."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
+import orjson
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, PositiveInt
 
 Window = Literal["memory", "padded", "true_length", "llama_cpp"]
 ConnectorKind = Literal["stack", "cnn", "concat_mlp"]
-
-# Settings that the first stored runs and predictions lack. They count only when changed, so those still match.
-_ADDED = (
-    "metric",
-    "labels",
-    "connector.head_start",
-    "positive",
-    "probe",
-    "train.phrasings",
-    "decode.max_scored_labels",
-    "decode.window_",
-    "sweep.",
-    "engine",
-    "vllm.",
-)
 
 
 def _comma_separated(value: Any) -> Any:
@@ -80,13 +67,10 @@ class LoRA(Section):
 class Train(Section):
     epochs: PositiveInt | None = None
     tokens_per_step: PositiveInt | None = None
-    tokens_per_pack: PositiveInt | None = None
     warmup_steps: NonNegativeInt | None = None
     evaluations: PositiveInt | None = None
     weight_decay: NonNegative = 0.01
     max_grad_norm: Positive = 1.0
-    gradient_checkpointing: bool = False
-    save_seconds: NonNegative = 120
     phrasings: Annotated[tuple[str, ...], BeforeValidator(_one_or_several)] = ()
 
 
@@ -96,12 +80,7 @@ class Augment(Section):
     specaugment: bool = False
 
 
-class Cache(Section):
-    gigabytes: NonNegative = 50
-
-
 class Decode(Section):
-    rows: PositiveInt | None = None
     tokens_per_second: Positive | None = None
     max_scored_labels: NonNegativeInt = 256
     window_seconds: Annotated[float, Field(ge=0.2)] | None = None
@@ -110,12 +89,9 @@ class Decode(Section):
 
 class VLLM(Section):
     url: str | None = None
-    api_key_env: str | None = None
     served_name: str | None = None
-    python: str | None = None
     args: str = ""
     route: Literal["audio", "embeddings"] | None = None
-    concurrency: Annotated[int, Field(ge=1, le=512)] = 32
 
 
 class Data(Section):
@@ -134,6 +110,28 @@ class Guard(Section):
     tolerance: NonNegative = 0.15
 
 
+class Speed(Section):
+    """Settings that change how fast or where the work is done, and not its result. No fingerprint holds them.
+
+    The aliases are the names that users give.
+    """
+
+    device: str = "auto"
+    cuda_graphs: bool = True
+    price_per_hour: NonNegative | None = None
+    tokens_per_pack: Annotated[PositiveInt | None, Field(alias="train.tokens_per_pack")] = None
+    gradient_checkpointing: Annotated[bool, Field(alias="train.gradient_checkpointing")] = False
+    save_seconds: Annotated[NonNegative, Field(alias="train.save_seconds")] = 120.0
+    cache_gigabytes: Annotated[NonNegative, Field(alias="cache.gigabytes")] = 50.0
+    decode_rows: Annotated[PositiveInt | None, Field(alias="decode.rows")] = None
+    vllm_python: Annotated[str | None, Field(alias="vllm.python")] = None
+    vllm_api_key_env: Annotated[str | None, Field(alias="vllm.api_key_env")] = None
+    vllm_concurrency: Annotated[int, Field(alias="vllm.concurrency", ge=1, le=512)] = 32
+
+
+SPEED_SETTINGS = frozenset(field.alias or name for name, field in Speed.model_fields.items())
+
+
 class Recipe(Section):
     format_version: Literal[1] = 1
     task: str | None = None
@@ -148,46 +146,63 @@ class Recipe(Section):
     probe: bool = True
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     engine: Literal["builtin", "vllm"] = "builtin"
-    device: str = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    cuda_graphs: bool = True
-    price_per_hour: NonNegative | None = None
     encoder: Encoder = Encoder()
     connector: Connector = Connector()
     llm: LLM = LLM()
     lora: LoRA = LoRA()
     train: Train = Train()
     augment: Augment = Augment()
-    cache: Cache = Cache()
     decode: Decode = Decode()
     vllm: VLLM = VLLM()
     data: Data = Data()
     sweep: Sweep = Sweep()
     guard: Guard = Guard()
+    speed: Speed = Speed()
 
-    def flat(self) -> dict[str, Any]:
-        """The settings under their dotted names."""
+    def flat(self, only_given: bool = False) -> dict[str, Any]:
+        """The settings under the dotted names that users give them."""
         flat: dict[str, Any] = {}
-        for name, value in self:
-            flat |= {f"{name}.{key}": item for key, item in value} if isinstance(value, Section) else {name: value}
+        for name, value in self.model_dump(by_alias=True, exclude_unset=only_given).items():
+            prefix = "" if name == "speed" else f"{name}."
+            flat |= {prefix + key: item for key, item in value.items()} if isinstance(value, dict) else {name: value}
         return flat
 
-    def identity(self) -> dict[str, Any]:
-        """The settings that decide whether stored work is this recipe's."""
-        usual = Recipe().flat()
-        return {
-            name: value for name, value in self.flat().items() if value != usual[name] or not name.startswith(_ADDED)
-        }
+    def nested(self) -> dict[str, Any]:
+        """The settings as a recipe file has them."""
+        return _nest(orjson.loads(orjson.dumps(self.flat())))
+
+    def changed(self) -> dict[str, Any]:
+        """The settings that are not at their defaults."""
+        defaults = Recipe().flat()
+        return {name: value for name, value in self.flat().items() if value != defaults[name]}
 
     @classmethod
-    def from_flat(cls, flat: dict[str, Any]) -> "Recipe":
-        nested: dict[str, Any] = {}
-        for name, value in flat.items():
-            section, _, key = name.rpartition(".")
-            (nested.setdefault(section, {}) if section else nested)[key] = value
-        return cls.model_validate(nested)
+    def from_flat(cls, flat: Mapping[str, Any]) -> Self:
+        speed = {name: value for name, value in flat.items() if name in SPEED_SETTINGS}
+        return cls.model_validate(_nest(without_speed(flat)) | {"speed": speed})
 
-    def with_defaults(self, defaults: dict[str, Any]) -> "Recipe":
+    def replace(self, settings: Mapping[str, Any]) -> Self:
+        return self.from_flat(self.flat(only_given=True) | dict(settings))
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
         """Fill in the settings that are still open. What the user chose is never replaced."""
         flat = self.flat()
-        return self.from_flat(flat | {name: value for name, value in defaults.items() if flat[name] is None})
+        return self.replace({name: value for name, value in defaults.items() if flat[name] is None})
+
+    def for_loading(self) -> "Recipe":
+        """What it takes to load another model, or this one's export, on the same device in the same way."""
+        flat = self.flat()
+        return Recipe.from_flat({name: flat[name] for name in ("task", "dtype", "llm.quantize", *SPEED_SETTINGS)})
+
+
+def without_speed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in SPEED_SETTINGS}
+
+
+def _nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    for name, value in flat.items():
+        section, _, key = name.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[key] = value
+    return nested

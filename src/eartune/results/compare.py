@@ -1,15 +1,18 @@
 """Compare two systems on the same rows, and say no more than the data supports."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from eartune.core.files import StrPath
+from eartune.data.columns import Columns
 from eartune.data.origin import qualified
 from eartune.results.matching import match_rows, row_name, share_references
+from eartune.results.pairing import grade_files, in_step
+from eartune.results.reading import read_predictions
 from eartune.results.sampling import ENOUGH_SPEAKERS, choose_resampler, speakers_of
 from eartune.results.score import Graded, grade, origin_caveats, summarize
-from eartune.tasks.asr import Transcription
+from eartune.results.types import Comparison, Outcome, RowChange
 from eartune.tasks.task import Row, Task
 
 _SIGNIFICANCE = 0.05
@@ -18,22 +21,31 @@ _FEW_ROWS = 5
 _NOTABLE_FORMATTING = 0.2
 
 
-def compare_rows(task: Task, baseline_rows: Sequence[Row], tuned_rows: Sequence[Row]) -> dict[str, Any]:
+def compare_files(task: Task, baseline: StrPath, tuned: StrPath, columns: Columns | None = None) -> Comparison:
+    new, old = in_step([read_predictions(path, task, columns) for path in (tuned, baseline)])
+    after, before = grade_files(task, [new, old])
+    result = compare_graded(before, after)
+    result["warnings"][:0] = old.warnings + new.warnings
+    return result
+
+
+def compare_rows(task: Task, baseline_rows: Sequence[Row], tuned_rows: Sequence[Row]) -> Comparison:
     """Rows are matched by id, else by audio, else by position."""
     tuned = grade(task, tuned_rows)
     matched = [baseline_rows[index] for index in match_rows(tuned_rows, baseline_rows, "the baseline")]
     return compare_graded(grade(task, share_references(task, tuned_rows, matched, "the tuned rows")), tuned)
 
 
-def compare_graded(baseline: Graded, tuned: Graded) -> dict[str, Any]:
+def compare_graded(baseline: Graded, tuned: Graded) -> Comparison:
     """Compare systems whose rows are in the same order and hold the same references."""
     # Either file may be the one that names the speakers.
     described = baseline.rows if speakers_of(tuned.rows) is None else tuned.rows
     resampler, warnings = choose_resampler(described)
     before, after = summarize(baseline, resampler), summarize(tuned, resampler)
     # Either may also be the one that says where the rows came from.
-    origin = {name: max(before[name], after[name]) for name in ("synthetic", "synthetic_rows", "model_labelled_rows")}
-    before, after = before | origin, after | origin
+    before["synthetic"] = after["synthetic"] = before["synthetic"] or after["synthetic"]
+    for name in ("synthetic_rows", "model_labelled_rows"):
+        before[name] = after[name] = max(before[name], after[name])
     warnings = origin_caveats(after) + warnings
     change = after["value"] - before["value"]
     low, high = resampler.change_interval(baseline.metric, tuned.metric, change)
@@ -54,14 +66,14 @@ def compare_graded(baseline: Graded, tuned: Graded) -> dict[str, Any]:
     warnings += [f"Baseline: {text}" for text in before["warnings"]] + [f"Tuned: {text}" for text in after["warnings"]]
 
     share = None
-    if isinstance(tuned.task, Transcription) and improved and change:
+    if improved and change:
         share = tuned.task.formatting_share(tuned.references, baseline.outputs, tuned.outputs)
         if share is not None and share >= _NOTABLE_FORMATTING:
             warnings.append(
                 f"About {share:.0%} of the gain is formatting, such as digits for words, not better hearing."
             )
     losses = tuned.measurement.row_losses
-    verdict = "no measurable change" if not measurable else "better" if improved else "worse"
+    verdict: Outcome = "no measurable change" if not measurable else "better" if improved else "worse"
     return {
         "baseline": before,
         "tuned": after,
@@ -113,7 +125,7 @@ def _largest(amounts: np.ndarray, count: int) -> list[int]:
     return [int(index) for index in np.argsort(-amounts, kind="stable")[:count] if amounts[index] > 1e-12]
 
 
-def _describe(baseline: Graded, tuned: Graded, index: int) -> dict[str, Any]:
+def _describe(baseline: Graded, tuned: Graded, index: int) -> RowChange:
     return {
         "index": index,
         "id": row_name(tuned.rows[index], index),

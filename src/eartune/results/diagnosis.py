@@ -10,9 +10,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from eartune.core.errors import EartuneError
-from eartune.results.levers import LEVERS
-from eartune.results.report import wording
+from eartune.data.problems import count_of
+from eartune.results import wording
+from eartune.results.remedies import REMEDIES
+from eartune.results.report import Diagnosis, Listening
 from eartune.results.score import Graded, grade, score_rows
+from eartune.results.types import Score
 from eartune.tasks.task import Row, Task
 from eartune.text.align import count_edits
 from eartune.text.formatting import count_misheard
@@ -22,8 +25,6 @@ from eartune.text.scripts import mixed_tokens
 from eartune.text.style import audit_style, fold_case
 
 FORMAT_VERSION = 1
-# The tasks whose answers have a style, and may rightly be empty.
-RUNNING_TEXT = ("asr", "translation")
 
 # In points of error, where 0 is perfect and 100 is useless.
 _NOTABLE_GAP, _POOR_FIT, _NOTABLE_FORMATTING = 5, 10, 2
@@ -41,13 +42,13 @@ _SEARCHED_CHARACTERS = 2000
 class Evidence:
     """`train` and `dev` are the tuned model's predictions, and `baseline` is a trained base's on dev.
 
-    `listening` is what `proofs.listening` gives. `silence` has what "baseline" and "tuned" wrote for each silent clip.
+    `silence` has what "baseline" and "tuned" wrote for each silent clip.
     """
 
     train: Sequence[Row]
     dev: Sequence[Row]
     baseline: Sequence[Row] | None
-    listening: dict[str, Any] | None
+    listening: Listening | None
     silence: dict[str, list[str]]
     guard_is_worse: bool = False
 
@@ -63,13 +64,13 @@ class _Finding(NamedTuple):
 class _Fit(NamedTuple):
     """A score, and its error with the ends of that error's interval."""
 
-    score: dict[str, Any]
+    score: Score
     error: float
     low: float
     high: float
 
 
-def diagnose_rows(task: Task, evidence: Evidence) -> dict[str, Any]:
+def diagnose_rows(task: Task, evidence: Evidence) -> Diagnosis:
     dev = grade(task, evidence.dev)
     loops, scripts = zip(*(_row_faults(task, row) for row in dev.rows), strict=True)
     # Rows with a fault of their own say nothing about the fit or the style of the rest.
@@ -91,7 +92,7 @@ def diagnose_rows(task: Task, evidence: Evidence) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "summary": f"Found: {', '.join(cases)}." if cases else "No known fault limits this run.",
         "cases": cases,
-        "findings": [finding._asdict() | LEVERS[finding.case]._asdict() for finding in findings],
+        "findings": [finding._asdict() | REMEDIES[finding.case]._asdict() for finding in findings],
         "train": _brief_score(task, evidence.train),
         "dev": _brief_score(task, evidence.dev),
         "listening": evidence.listening,
@@ -110,7 +111,7 @@ def _sound(task: Task, rows: Sequence[Row]) -> list[Row]:
     return [row for row in rows if not any(_row_faults(task, row))]
 
 
-def _not_listening(listening: dict[str, Any] | None) -> Iterator[_Finding]:
+def _not_listening(listening: Listening | None) -> Iterator[_Finding]:
     if listening and not listening["clear_gap"]:
         losses = f"{listening['own_audio']:.3f} with the right audio and {listening['shuffled_audio']:.3f}"
         yield _Finding("not listening", f"Dev loss is {losses} with another row's, so the audio hardly matters.")
@@ -141,7 +142,7 @@ def _extent(dev: Graded, struck: Sequence[bool], fault: str) -> str | None:
 
 
 def _style(task: Task, dev: Sequence[Row], evidence: Evidence) -> Iterator[_Finding]:
-    if task.name not in RUNNING_TEXT or len(dev) < _FEWEST_ROWS:
+    if not task.running_text or len(dev) < _FEWEST_ROWS:
         return
     references, outputs = [task.write(task.reference(row)) for row in dev], [row["pred_text"] for row in dev]
     errors, share = _formatting(task, dev)
@@ -152,7 +153,7 @@ def _style(task: Task, dev: Sequence[Row], evidence: Evidence) -> Iterator[_Find
     if habits := _habits(list(map(fold_case, references)), list(map(fold_case, outputs))):
         sentences.append(f"The dev references are {habits[0]}, and the tuned model's outputs are {habits[1]}.")
         # BLEU counts case and punctuation, which a transcript's normalizer removes.
-        costly |= task.name == "translation"
+        costly |= not task.transcribes
     if evidence.baseline and (habits := _habits([row["pred_text"] for row in evidence.baseline], outputs)):
         sentences.append(f"Training changed how the model writes: from {habits[0]} to {habits[1]}.")
         if evidence.guard_is_worse:
@@ -180,7 +181,7 @@ def _habits(first: list[str], second: list[str]) -> tuple[str, str] | None:
 
 def _formatting(task: Task, rows: Sequence[Row]) -> tuple[float, float]:
     """A transcript's errors that are only formatting: for each 100 tokens, and as a share of all its errors."""
-    if task.name != "asr":
+    if not task.transcribes:
         return 0.0, 0.0
     normalize = get_normalizer(task.normalizer)
     errors = misheard = tokens = 0
@@ -198,8 +199,8 @@ def _fit(train: _Fit | None, dev: _Fit | None, deaf: bool) -> Iterator[_Finding]
     metric = dev.score["metric"]
     on_train, on_dev = (wording.figure(fit.score["value"], metric) for fit in (train, dev))
     figures = (
-        f"{wording.metric_name(metric)} is {on_train} on {wording.count(train.score['rows'], 'training row')} and "
-        f"{on_dev} on {wording.count(dev.score['rows'], 'dev row')}"
+        f"{wording.metric_name(metric)} is {on_train} on {count_of(train.score['rows'], 'training row')} and "
+        f"{on_dev} on {count_of(dev.score['rows'], 'dev row')}"
     )
     # Newcombe's interval for the difference of two independent scores.
     chance = math.hypot(train.high - train.error, dev.error - dev.low)
@@ -222,7 +223,7 @@ def _measure_fit(task: Task, rows: Sequence[Row]) -> _Fit | None:
     return _Fit(score, error, min(ends), max(ends))
 
 
-def _score(task: Task, rows: Sequence[Row]) -> dict[str, Any] | None:
+def _score(task: Task, rows: Sequence[Row]) -> Score | None:
     try:
         return score_rows(task, rows)
     except EartuneError:
@@ -232,7 +233,11 @@ def _score(task: Task, rows: Sequence[Row]) -> dict[str, Any] | None:
 
 def _brief_score(task: Task, rows: Sequence[Row]) -> dict[str, Any] | None:
     score = _score(task, rows)
-    return score and {key: score[key] for key in ("metric", "value", "interval", "rows")}
+    return (
+        {key: value for key, value in score.items() if key in ("metric", "value", "interval", "rows")}
+        if score
+        else None
+    )
 
 
 def _silence(dev: Graded, silence: dict[str, list[str]], base_is_trained: bool) -> Iterator[_Finding]:

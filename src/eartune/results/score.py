@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,12 +12,8 @@ from eartune.metrics.metric import Metric
 from eartune.metrics.resampling import Resampler
 from eartune.results.breakdown import break_down
 from eartune.results.sampling import choose_resampler
+from eartune.results.types import Details, Figure, Origins, Score
 from eartune.tasks.task import Measurement, Row, Task, for_each_row, output_of
-
-_MARKS = {
-    SYNTHETIC: "are synthetic speech, which does not show how a model does on real recordings.",
-    MODEL_LABELLED: "have a model-labelled reference, so they measure agreement with that model, and not accuracy.",
-}
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class Graded:
     metric: Metric
 
 
-def score_rows(task: Task, rows: Sequence[Row], by: Sequence[str] = ()) -> dict[str, Any]:
+def score_rows(task: Task, rows: Sequence[Row], by: Sequence[str] = ()) -> Score:
     """The task's score with its interval and signature, broken down by each field in `by`."""
     graded = grade(task, rows)
     resampler, caveats = choose_resampler(rows)
@@ -43,17 +39,18 @@ def score_rows(task: Task, rows: Sequence[Row], by: Sequence[str] = ()) -> dict[
     return score
 
 
-def count_origins(rows: Sequence[Row]) -> dict[str, Any]:
-    counts = {f"{mark}_rows": sum(is_marked(row, mark) for row in rows if mark in row) for mark in _MARKS}
-    return {SYNTHETIC: counts[f"{SYNTHETIC}_rows"] > 0, **counts}
+def count_origins(rows: Sequence[Row]) -> Origins:
+    synthetic, labelled = (
+        sum(is_marked(row, mark) for row in rows if mark in row) for mark in (SYNTHETIC, MODEL_LABELLED)
+    )
+    return Origins(synthetic=synthetic > 0, synthetic_rows=synthetic, model_labelled_rows=labelled)
 
 
-def origin_caveats(score: dict[str, Any]) -> list[str]:
-    return [
-        f"{marked:,} of {score['rows']:,} rows {caveat}"
-        for mark, caveat in _MARKS.items()
-        if (marked := score[f"{mark}_rows"])
-    ]
+def origin_caveats(score: Score) -> list[str]:
+    synthetic = "are synthetic speech, which does not show how a model does on real recordings."
+    labelled = "have a model-labelled reference, so they measure agreement with that model, and not accuracy."
+    caveats = {synthetic: score["synthetic_rows"], labelled: score["model_labelled_rows"]}
+    return [f"{marked:,} of {score['rows']:,} rows {caveat}" for caveat, marked in caveats.items() if marked]
 
 
 def grade(task: Task, rows: Sequence[Row]) -> Graded:
@@ -70,10 +67,10 @@ def grade(task: Task, rows: Sequence[Row]) -> Graded:
     return Graded(task, rows, references, outputs, measurement, metric)
 
 
-def summarize(graded: Graded, resampler: Resampler) -> dict[str, Any]:
+def summarize(graded: Graded, resampler: Resampler) -> Score:
     task, measurement, headline = graded.task, graded.measurement, graded.metric
     figures = {
-        metric.name: {"value": value, "interval": resampler.interval(metric, value)}
+        metric.name: Figure(value=value, interval=resampler.interval(metric, value))
         for metric in measurement.metrics
         if not np.isnan(value := metric.value())
     }
@@ -95,7 +92,7 @@ def summarize(graded: Graded, resampler: Resampler) -> dict[str, Any]:
         "resampled": {"unit": resampler.unit, "count": resampler.count},
         "length_capped": cut_off,
         **count_origins(graded.rows),
-        **measurement.details,
+        **cast(Details, measurement.details),
         "metrics": figures,
         "warnings": warnings,
     }

@@ -18,7 +18,7 @@ _TERMS_SHOWN = 30
 
 def check_entities(task: Task, examples: Sequence[Example]) -> None:
     """Read every row's entities, so that a bad one is found before training and not after it."""
-    for example in examples if isinstance(task, Transcription) else ():
+    for example in examples if task.transcribes else ():
         try:
             entities_of(example.row)
         except EartuneError as error:
@@ -26,9 +26,9 @@ def check_entities(task: Task, examples: Sequence[Example]) -> None:
 
 
 def describe_vocabulary(
-    run: Path, task: Task, train: Sequence[Example], decoded: Mapping[str, tuple[Sequence[Row], Sequence[Row]]]
+    folder: Path, task: Task, train: Sequence[Example], decoded: Mapping[str, tuple[Sequence[Row], Sequence[Row]]]
 ) -> dict[str, Any] | None:
-    """The report's section, from each split's baseline and tuned rows. The missed terms are written into `run`.
+    """The report's section, from each split's baseline and tuned rows. The missed terms are written into `folder`.
 
     A split that lists no entities of its own is searched for those that the training rows list.
     """
@@ -57,7 +57,7 @@ def describe_vocabulary(
         if after := mentions(listed[split], tuned):
             missed, file = _missed(after, spelling, seen), f"missed_terms.{split}.jsonl"
             if missed:
-                write_json_lines(run / file, missed)
+                write_json_lines(folder / file, missed)
             sections[split] = {
                 "terms_from": "train" if split in borrowed else split,
                 "classes": _recall_table(mentions(listed[split], baseline), after, seen),

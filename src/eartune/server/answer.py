@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from eartune.core.records import FinishReason, Prediction
-from eartune.engines.jobs import Job
+from eartune.decoding.generation import Generation
 from eartune.models.processor import Processor
-from eartune.server.labels import LabelJob
+from eartune.server.labels import LabelGeneration
 from eartune.server.refusal import Refusal
 from eartune.server.served import Served
 from eartune.server.worker import Ticket
@@ -22,8 +22,10 @@ _PIECES_AHEAD = 16
 class Answer:
     """`tokens` and `texts` have an entry for each job that has finished, in order."""
 
-    def __init__(self, model: Served, jobs: Sequence[Job], live: bool, most_tokens: int | None = None) -> None:
-        self.model, self._jobs, self._most_tokens = model, jobs, most_tokens or sys.maxsize
+    def __init__(
+        self, model: Served, generations: Sequence[Generation], live: bool, most_tokens: int | None = None
+    ) -> None:
+        self.model, self._generations, self._most_tokens = model, generations, most_tokens or sys.maxsize
         # A family that rewrites its text, as by removing a preamble, may take back what it has written so far.
         self._live = live and type(model.processor).text is Processor.text
         self._loop, self._woken = asyncio.get_running_loop(), asyncio.Event()
@@ -31,8 +33,8 @@ class Answer:
         self.texts: list[str] = []
         self.finish_reason: FinishReason = "stop"
         self._labelled: Prediction | None = None
-        for job in jobs:
-            job.cap = min(job.cap, self._most_tokens)
+        for generation in generations:
+            generation.cap = min(generation.cap, self._most_tokens)
 
     @property
     def text(self) -> str:
@@ -48,15 +50,15 @@ class Answer:
 
     @property
     def input_tokens(self) -> int:
-        return sum(len(job.row.prompt) for job in self._jobs)
+        return sum(len(generation.row.prompt) for generation in self._generations)
 
     @property
     def output_tokens(self) -> int:
         return sum(map(len, self.tokens))
 
     def cancel(self) -> None:
-        for job in self._jobs:
-            job.cancelled = True
+        for generation in self._generations:
+            generation.cancelled = True
 
     async def finish(self) -> None:
         async for _ in self._progress():
@@ -75,7 +77,7 @@ class Answer:
 
     async def _progress(self) -> AsyncIterator[list[int]]:
         """Each time that there is more text: the tokens of the first job that is unfinished."""
-        tickets = [Ticket(job, self._wake, self._live) for job in self._jobs]
+        tickets = [Ticket(generation, self._wake, self._live) for generation in self._generations]
         submitted = 0
         for index, ticket in enumerate(tickets):
             for ahead in tickets[submitted : (submitted := index + _PIECES_AHEAD)]:
@@ -90,7 +92,7 @@ class Answer:
                     yield ticket.tokens[:room]
             self.tokens.append(ticket.tokens[:room])
             spent = len(ticket.tokens) >= room
-            self._labelled = ticket.job.prediction if isinstance(ticket.job, LabelJob) else None
+            self._labelled = ticket.generation.prediction if isinstance(ticket.generation, LabelGeneration) else None
             whole_label = self._labelled and not spent and self._labelled.text
             self.texts.append(whole_label or self.model.processor.text(self.tokens[-1]))
             if spent or ticket.finish_reason == "length":

@@ -86,8 +86,8 @@ async def complete(models: Sequence[Served], http: HttpRequest, visit: Visit) ->
         raise Refusal(400, "invalid_value", f"Put 1 to {CLIPS} 'input_audio' parts in the user message.", "messages")
     request = model.request(_prompt(question.content), _prompt(instructions), None)
     clips = [await visit.take(_decoded(sound), "messages") for sound in sounds]
-    jobs = await run_in_threadpool(model.jobs, request, clips)
-    answer = visit.ask(model, jobs, fields.stream, fields.max_completion_tokens or fields.max_tokens)
+    generations = await run_in_threadpool(model.generations, request, clips)
+    answer = visit.ask(model, generations, fields.stream, fields.max_completion_tokens or fields.max_tokens)
     heading = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": model.name}
     if fields.stream:
         heading["object"] = "chat.completion.chunk"

@@ -4,31 +4,34 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from eartune.core.records import Prediction, Request
-from eartune.engines.builtin import BuiltinEngine, Feed
-from eartune.engines.jobs import Job
+from eartune.decoding.backends.builtin import Feed, TorchBackend
+from eartune.decoding.decoder import Decoder
+from eartune.decoding.generation import Generation
 
 
 @dataclass(eq=False)
-class LabelJob(Job):
+class LabelGeneration(Generation):
     """A whole request, in however many windows it is heard."""
 
-    request: Request = field(kw_only=True)
+    whole: Request = field(kw_only=True)
     prediction: Prediction | None = None
 
 
-def stream_labels(engine: BuiltinEngine, feed: Feed, rows: int) -> Iterator[Job]:
-    """As `BuiltinEngine.stream`. Each batch is the jobs that came while the last one was scored."""
-    while jobs := _take(feed, rows):
-        for prediction in engine.generate([replace(job.request, id=name) for name, job in jobs.items()]):
-            job = jobs[prediction.id]
-            job.prediction, job.finish_reason = prediction, prediction.finish_reason
-            job.tokens = engine.processor.tokenize(prediction.text)
-            yield job
+def stream_labels(decoder: Decoder[TorchBackend], feed: Feed, rows: int) -> Iterator[Generation]:
+    """As `TorchBackend.stream`. Each batch is the jobs that came while the last one was scored."""
+    while generations := _take(feed, rows):
+        for prediction in decoder.generate(
+            [replace(generation.whole, id=name) for name, generation in generations.items()]
+        ):
+            generation = generations[prediction.id]
+            generation.prediction, generation.finish_reason = prediction, prediction.finish_reason
+            generation.tokens = decoder.processor.tokenize(prediction.text)
+            yield generation
 
 
-def _take(feed: Feed, rows: int) -> dict[str, LabelJob]:
-    jobs: dict[str, LabelJob] = {}
-    while len(jobs) < rows and (ready := feed(not jobs)):
-        assert isinstance(ready[0], LabelJob)
-        jobs[str(len(jobs))] = ready[0]
-    return jobs
+def _take(feed: Feed, rows: int) -> dict[str, LabelGeneration]:
+    generations: dict[str, LabelGeneration] = {}
+    while len(generations) < rows and (ready := feed(not generations)):
+        assert isinstance(ready[0], LabelGeneration)
+        generations[str(len(generations))] = ready[0]
+    return generations

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from eartune.audio.decode import count_samples
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, AudioRef, Request
-from eartune.engines.builtin import BuiltinEngine
-from eartune.engines.jobs import SPARE_TOKENS, Job
-from eartune.engines.labelling import LabellingEngine
+from eartune.decoding.backends.builtin import TorchBackend
+from eartune.decoding.decoder import Decoder
+from eartune.decoding.generation import SPARE_TOKENS, Generation
+from eartune.decoding.labels import LabelDecoder
 from eartune.models.processor import AUDIO, TokenRow
-from eartune.server.labels import LabelJob, stream_labels
+from eartune.server.labels import LabelGeneration, stream_labels
 from eartune.server.limits import PROMPT_TOKENS
 from eartune.server.refusal import Refusal
 from eartune.server.worker import Worker
@@ -22,39 +24,46 @@ BASE = "base"
 class Served:
     """`trained` is the request that `eval` would make for a row with no prompt or language of its own."""
 
-    def __init__(self, name: str, task: str, trained: Request, engine: BuiltinEngine, seconds: float) -> None:
-        processor = engine.processor
+    def __init__(self, name: str, task: str, trained: Request, decoder: Decoder[TorchBackend], seconds: float) -> None:
+        processor = decoder.processor
         self.name, self.task, self.trained, self.processor = name, task, trained, processor
-        self._engine, self.split_seconds = engine, engine.limits.split_seconds
+        self._decoder, self.split_seconds = decoder, decoder.limits.split_seconds
         longest = self.split_seconds or min(
-            seconds, math.inf if processor.hears_long_clips else processor.window_seconds
+            seconds, math.inf if processor.takes_long_clips else processor.window_seconds
         )
         row = processor.row(trained, [round(longest * SAMPLE_RATE)])
         self._most_text = _text_tokens(row) + PROMPT_TOKENS
-        answer = SPARE_TOKENS + math.ceil(engine.limits.tokens_per_second * longest)
+        answer = SPARE_TOKENS + math.ceil(decoder.limits.tokens_per_second * longest)
         self._most_positions = min(processor.max_positions, len(row.prompt) + PROMPT_TOKENS + answer)
-        self._scores = isinstance(engine, LabellingEngine)
-        stream = partial(stream_labels, engine) if self._scores else engine.stream
-        self.worker = Worker(stream, engine.rows_for([Job((), row, self._most_positions - len(row.prompt))]))
+        self._scores = isinstance(decoder, LabelDecoder)
+        stream = partial(stream_labels, decoder) if self._scores else decoder.backend.stream
+        self.worker = Worker(stream, decoder.backend.rows_for(self._most_positions))
 
     def request(self, prompt: str | None, system_prompt: str | None, language: str | None) -> Request:
         own = self.trained
         return Request("", (), prompt or own.prompt, system_prompt or own.system_prompt, language or own.language)
 
-    def jobs(self, request: Request, clips: Sequence[AudioRef]) -> list[Job]:
+    def generations(self, request: Request, clips: Sequence[AudioRef]) -> list[Generation]:
         """It reads the audio, so it belongs in a thread."""
         request = replace(request, audio=tuple(clips))
         try:
-            jobs = self._engine.jobs_for(request)
+            generations = self._decoder.split(request)
         except EartuneError as error:
             raise Refusal(400, "invalid_value", error.message.removeprefix(f"row {request.id}: ")) from None
-        for job in jobs:
-            if (over := _text_tokens(job.row) - self._most_text) > 0:
+        for generation in generations:
+            if (over := _text_tokens(generation.row) - self._most_text) > 0:
                 advice = f"It may be {PROMPT_TOKENS} tokens longer than the one that the model was trained with."
                 raise Refusal(400, "prompt_too_long", f"The prompt is {over} tokens too long. {advice}", "prompt")
-            if len(job.row.prompt) + job.cap > self._most_positions:
+            if len(generation.row.prompt) + generation.cap > self._most_positions:
                 raise Refusal(413, "audio_too_long", "These clips are too long to hear together. Send one at a time.")
-        return [LabelJob((), jobs[0].row, jobs[0].cap, request=request)] if self._scores else jobs
+        if not self._scores:
+            return generations
+        first, seconds = generations[0], sum(map(count_samples, clips)) / SAMPLE_RATE
+        return [
+            LabelGeneration(
+                replace(request, audio=()), first.row, first.cap, first.stop_ids, end=seconds, whole=request
+            )
+        ]
 
 
 def pick(models: Sequence[Served], name: str | None) -> Served:

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,16 +12,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from eartune.audio.phrases import Phrase, cut_for_transcript
-from eartune.core.records import AudioRef, Request
-from eartune.engines.jobs import Job
+from eartune.core.records import AudioRef, Segment
 from eartune.models.families.languages import language_name
 from eartune.server.answer import Answer
 from eartune.server.limits import TEXT_CHARACTERS
 from eartune.server.refusal import Refusal, validated
 from eartune.server.served import Served, pick
 from eartune.server.visit import Visit
-from eartune.text.subtitles import SUBTITLES, Segment
+from eartune.text.subtitles import SUBTITLES
 
 _MOST_FIELDS = 32
 
@@ -47,13 +46,13 @@ async def transcribe(models: Sequence[Served], http: HttpRequest, visit: Visit) 
     if fields.response_format in SUBTITLES and not model.split_seconds:
         raise Refusal(400, "invalid_value", f"A {model.task} model writes no subtitles.", "response_format")
     request = model.request(fields.prompt, None, fields.language)
-    phrases, jobs = await run_in_threadpool(_plan, model, request, clip, timed)
-    answer = visit.ask(model, jobs, fields.stream)
+    generations = await run_in_threadpool(model.generations, replace(request, timed=timed), [clip])
+    answer = visit.ask(model, generations, fields.stream)
     if fields.stream:
         return visit.stream(_events(answer))
 
     await answer.finish()
-    segments = [Segment(start=p.start, end=p.end, text=text) for p, text in zip(phrases, answer.texts, strict=True)]
+    segments = [Segment(start=p.start, end=p.end, text=text) for p, text in zip(generations, answer.texts, strict=True)]
     if fields.response_format in SUBTITLES:
         kind = "text/vtt" if fields.response_format == "vtt" else "text/plain"
         return Response(SUBTITLES[fields.response_format](segments, visit.seconds), media_type=kind)
@@ -82,11 +81,6 @@ async def _read(http: HttpRequest, visit: Visit) -> tuple[_Fields, AudioRef]:
             return validated(_Fields, given), await visit.take(upload.file, "file")
     except HTTPException as error:
         raise Refusal(400, "invalid_form", error.detail) from None
-
-
-def _plan(model: Served, request: Request, clip: AudioRef, timed: bool) -> tuple[list[Phrase], list[Job]]:
-    phrases = cut_for_transcript(clip, model.split_seconds, timed)
-    return phrases, [job for phrase in phrases for job in model.jobs(request, [phrase.audio])]
 
 
 async def _events(answer: Answer) -> AsyncIterator[dict[str, Any]]:

@@ -14,7 +14,7 @@ from eartune.audio.files import TooLongError, decode_upload
 from eartune.core.errors import EartuneError
 from eartune.core.files import json_line
 from eartune.core.records import AudioRef
-from eartune.engines.jobs import Job
+from eartune.decoding.generation import Generation
 from eartune.server.answer import Answer
 from eartune.server.metrics import Metrics
 from eartune.server.refusal import Refusal
@@ -45,8 +45,10 @@ class Visit:
             raise Refusal(400, "invalid_audio", error.message, param) from None
         return AudioRef(str(target))
 
-    def ask(self, model: Served, jobs: Sequence[Job], live: bool, most_tokens: int | None = None) -> Answer:
-        answer = Answer(model, jobs, live, most_tokens)
+    def ask(
+        self, model: Served, generations: Sequence[Generation], live: bool, most_tokens: int | None = None
+    ) -> Answer:
+        answer = Answer(model, generations, live, most_tokens)
         self._ending.callback(lambda: self._metrics.count_work(model.name, self.seconds, answer.output_tokens))
         self._ending.callback(answer.cancel)
         return answer

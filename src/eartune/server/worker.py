@@ -10,11 +10,11 @@ import torch
 
 from eartune.audio.decode import load_audio
 from eartune.core.errors import EartuneError
-from eartune.core.progress import say
+from eartune.core.progress import warn
 from eartune.core.records import FinishReason
-from eartune.engines.builtin import Feed, Ready
-from eartune.engines.jobs import Job
-from eartune.models.hearing import Fetched
+from eartune.decoding.backends.builtin import Feed, Ready
+from eartune.decoding.generation import Generation
+from eartune.models.audio_encoder import EncoderInput
 
 # After this long with nothing to do, the engine gives its cache back.
 _IDLE_SECONDS = 30
@@ -24,7 +24,7 @@ _IDLE_SECONDS = 30
 class Ticket:
     """A job as its request sees it. `wake` is called from the engine's thread: at the end, or if `live`, each token."""
 
-    job: Job
+    generation: Generation
     wake: Callable[[], None]
     live: bool
     tokens: list[int] = field(default_factory=list)
@@ -33,10 +33,10 @@ class Ticket:
 
 
 class Worker:
-    def __init__(self, stream: Callable[[Feed, int], Iterator[Job]], rows: int) -> None:
+    def __init__(self, stream: Callable[[Feed, int], Iterator[Generation]], rows: int) -> None:
         self._stream, self._rows = stream, rows
         self._waiting: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()
-        self._fed: dict[Job, Ticket] = {}
+        self._fed: dict[Generation, Ticket] = {}
         self._stopping = False
         self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
 
@@ -68,28 +68,28 @@ class Worker:
                     self._decode_alone(ticket)
 
     def _decode_alone(self, ticket: Ticket) -> None:
-        ticket.job.tokens, ticket.job.finish_reason = [], None
+        ticket.generation.tokens, ticket.generation.finish_reason = [], None
         once = iter([self._hand_over(ticket)])
         if not self._decode(lambda _idle: next(once, None), rows=1):
             self._fail(ticket)
-        self._fed.pop(ticket.job, None)
+        self._fed.pop(ticket.generation, None)
 
     def _decode(self, feed: Feed, rows: int) -> bool:
         """Whether the engine ran to the end of the feed."""
         try:
-            for job in self._stream(feed, rows):
-                ticket = self._fed.pop(job, None) if job.finish_reason else self._fed.get(job)
-                if ticket and (ticket.live or job.finish_reason) and not job.cancelled:
-                    ticket.tokens = list(job.tokens)
-                    ticket.finish_reason = job.finish_reason
+            for generation in self._stream(feed, rows):
+                ticket = self._fed.pop(generation, None) if generation.finish_reason else self._fed.get(generation)
+                if ticket and (ticket.live or generation.finish_reason) and not generation.cancelled:
+                    ticket.tokens = list(generation.tokens)
+                    ticket.finish_reason = generation.finish_reason
                     ticket.wake()
         except Exception as error:
-            say(f"Warning: decoding failed ({type(error).__name__}: {error}).")
+            warn(f"decoding failed ({type(error).__name__}: {error}).")
             return False
         return True
 
     def _feed(self, idle: bool) -> Ready | None:
-        self._fed = {job: ticket for job, ticket in self._fed.items() if not job.cancelled}
+        self._fed = {generation: ticket for generation, ticket in self._fed.items() if not generation.cancelled}
         while not self._stopping:
             try:
                 ticket = self._waiting.get(block=idle, timeout=_IDLE_SECONDS)
@@ -100,18 +100,18 @@ class Worker:
         return None
 
     def _hand_over(self, ticket: Ticket) -> Ready | None:
-        if ticket.job.cancelled:
+        if ticket.generation.cancelled:
             return None
         try:
-            waves = [Fetched(torch.from_numpy(load_audio(clip))) for clip in ticket.job.audio]
+            waves = [EncoderInput(torch.from_numpy(load_audio(clip))) for clip in ticket.generation.request.audio]
         except (EartuneError, OSError):
             # A client that leaves takes its audio away, at any moment.
             self._fail(ticket)
             return None
-        self._fed[ticket.job] = ticket
-        return ticket.job, waves
+        self._fed[ticket.generation] = ticket
+        return ticket.generation, waves
 
     def _fail(self, ticket: Ticket) -> None:
         ticket.failed = True
-        if not ticket.job.cancelled:
+        if not ticket.generation.cancelled:
             ticket.wake()

@@ -8,9 +8,9 @@ import numpy as np
 import soxr
 from numpy.typing import NDArray
 
+from eartune.checkpoint.source import read_config
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE
-from eartune.models.source import read_config
 from eartune.synthesis.runtime import SeededSession, download, for_espeak, require_extra
 
 _REPOSITORY = "onnx-community/Kokoro-82M-v1.0-ONNX"

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from eartune.checkpoint.source import locate
 from eartune.core.endpoint import Endpoint
 from eartune.core.errors import EartuneError
 from eartune.core.parallel import prefetch
-from eartune.models.source import locate
 
 _LOCAL_BATCH = 16
 _REQUESTS_AT_ONCE = 4

@@ -26,6 +26,11 @@ class Transcription(Task):
     name = "asr"
     usual_fields = ("text",)
     metric_names = (*_UNITS, "entity_recall")
+    running_text = transcribes = True
+    published_gain = (
+        "19% to 78% fewer errors: accented conversation (EdAcc) WER 18.4 to 15.0, code-switching (ASCEND) MER 18.1 to"
+        " 11.0, a new language (FLEURS Swahili) WER 81.2 to 18.0"
+    )
     default_normalizer = "default"
     acoustic = True
 
@@ -62,7 +67,6 @@ class Transcription(Task):
         return Measurement(metrics, name, 100 * errors / np.maximum(lengths, 1), errors, settings, details, warnings)
 
     def formatting_share(self, references: list[str], before: list[str], after: list[str]) -> float | None:
-        """The part of a fall in errors, from 0 to 1, that is only formatting. None if errors did not fall."""
         changed = [texts for texts in zip(references, before, after, strict=True) if texts[1] != texts[2]]
         sample = [list(map(self.normalize, texts)) for texts in changed[:: len(changed) // _FORMATTING_SAMPLE_ROWS + 1]]
         gain = heard_better = 0

@@ -22,6 +22,12 @@ class Classification(LabelledTask):
     name = "classification"
     usual_fields = ("label",)
     metric_names: ClassVar[tuple[str, ...]] = ("accuracy", "unweighted_accuracy", "macro_f1")
+    scores_labels = True
+    answer_form = "Reply with the label alone, spelled exactly as it is given."
+    published_gain = (
+        "accuracy up by 74% to 109% of itself for new labels on speech (SLURP, CommonLanguage, CREMA-D), by 19% to "
+        "54% for other sounds (VocalSound, NSynth, ESC-50), and about half the errors from 94.8 (Speech Commands)"
+    )
 
     def default_prompt(self, examples: Sequence[Example]) -> str:
         return f"Classify the audio.{self.offer(examples, 'Answer with one of')}"

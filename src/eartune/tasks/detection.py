@@ -1,8 +1,10 @@
 """Two labels, ranked by the model's log-odds, so that the score does not depend on a threshold."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 import numpy as np
 
@@ -28,6 +30,7 @@ class Detection(Classification):
 
     name = "detection"
     metric_names = ("eer", "auc", *Classification.metric_names)
+    published_gain = "EER 30.7 to 0.6 on one benchmark (ASVspoof 2019 LA)"
 
     positive: str | None = None
 
@@ -62,6 +65,15 @@ class Detection(Classification):
             generated.details | {"positive": positive, "det": det_curve(is_positive, scores)},
             warnings,
         )
+
+    def with_positive(self, labels: Sequence[str]) -> Self:
+        return replace(self, positive=self.sides(labels)[1])
+
+    def count_trials(self, targets: Sequence[str], metric: str) -> float:
+        if metric not in ("eer", "auc"):
+            return len(targets)
+        # Both kinds of error count alike, so the rarer label decides.
+        return 4 / sum(1 / count for count in Counter(targets).values())
 
     def sides(self, references: Iterable[str]) -> tuple[str, str]:
         """The negative label and the positive one."""

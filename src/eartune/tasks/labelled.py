@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from eartune.core.errors import EartuneError, suggest
 from eartune.core.fingerprint import fingerprint
@@ -40,6 +40,10 @@ class LabelledTask(Task):
 
     def label_set(self, examples: Sequence[Example]) -> list[str]:
         return self._gather(map(self.example_reference, examples))
+
+    def with_positive(self, labels: Sequence[str]) -> Self:
+        """The task with its positive label settled, if it has one."""
+        return self
 
     def offer(self, examples: Sequence[Example], opening: str) -> str:
         """The sentence of a prompt that lists the labels."""

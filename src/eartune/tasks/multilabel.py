@@ -23,6 +23,8 @@ class Multilabel(LabelledTask):
     name = "multilabel"
     usual_fields = ("labels", "events", "label")
     metric_names = ("micro_f1", "macro_f1", "exact_match")
+    answer_form = "Reply with the labels alone, separated by commas."
+    published_gain = "macro F1 13.0 to 62.0 on one benchmark (SEP-28k stuttering events)"
 
     def default_prompt(self, examples: Sequence[Example]) -> str:
         labels = self.offer(examples, "The labels are")

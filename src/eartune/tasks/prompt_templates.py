@@ -9,14 +9,6 @@ from eartune.text.style import audit_style
 
 _SAMPLE_ROWS = 500
 _USUAL = 0.1
-_FORMS = {
-    "translation": "Reply with the translation alone.",
-    "qa": "Reply with as few words as possible, and no explanation.",
-    "classification": "Reply with the label alone, spelled exactly as it is given.",
-    "detection": "Reply with the label alone, spelled exactly as it is given.",
-    "multilabel": "Reply with the labels alone, separated by commas.",
-    "regression": "Reply with the number alone, in digits.",
-}
 _OTHER_WAYS_TO_ASK = ("Write down exactly what is said, and nothing else.", "Give a word-for-word transcript.")
 
 
@@ -29,8 +21,8 @@ def built_in_prompts(
     spoken = f"The speech is in {language}." if language else ""
     scripts = count_scripts(" ".join(answers)).most_common(1)
     written = f"Write in the {scripts[0][0]} script." if scripts and not task.closed_labels else ""
-    form = _FORMS.get(task.name) or _transcript_form(answers)
-    if task.name == "asr" and "{context}" not in default:
+    form = task.answer_form or _transcript_form(answers)
+    if task.transcribes and "{context}" not in default:
         second, third = _OTHER_WAYS_TO_ASK
     else:
         second, third = f"Listen carefully. {default}", f"You are an expert listener. {default}"

@@ -18,6 +18,8 @@ class QuestionAnswering(Task):
     name = "qa"
     usual_fields = ("answers", "answer")
     metric_names = ("f1", "exact_match")
+    answer_form = "Reply with as few words as possible, and no explanation."
+    published_gain = "F1 43.3 to 84.4 on one benchmark (HeySQuAD)"
 
     def default_prompt(self, examples: Sequence[Example]) -> str:
         return f'Answer the question in the audio in a few words. If it has no answer, say "{UNANSWERABLE}".'

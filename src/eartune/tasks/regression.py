@@ -11,6 +11,7 @@ from eartune.core.errors import EartuneError
 from eartune.core.records import Example
 from eartune.metrics.correlation import regression_metrics
 from eartune.metrics.curves import scatter
+from eartune.metrics.power import smallest_change_in_correlation
 from eartune.tasks.cells import as_number
 from eartune.tasks.task import Measurement, Row, Task
 from eartune.text.normalizers import get_normalizer
@@ -25,6 +26,8 @@ class Regression(Task):
     name = "regression"
     usual_fields = ("score", "value", "label")
     metric_names = ("pearson", "spearman", "mae")
+    answer_form = "Reply with the number alone, in digits."
+    published_gain = "Pearson 0.217 to 0.678 on one benchmark (speechocean762 pronunciation scores)"
     acoustic = True
 
     def default_prompt(self, examples: Sequence[Example]) -> str:
@@ -37,6 +40,10 @@ class Regression(Task):
         if abs(number) > _LARGEST:
             raise EartuneError(f"{value!r:.60} is too large to be a target. The limit is {_LARGEST:g}.")
         return number
+
+    def smallest_change(self, targets: Sequence[str], metric: str, units: int) -> tuple[str, dict[float, float | None]]:
+        levels = (0.9, 0.7, 0.4)
+        return "correlation", {level: smallest_change_in_correlation(level, len(targets), units) for level in levels}
 
     def write(self, reference: float) -> str:
         return np.format_float_positional(reference, trim="-")

@@ -10,7 +10,9 @@ import numpy as np
 from eartune.core.errors import EartuneError, UsageError, suggest
 from eartune.core.records import Example
 from eartune.metrics.metric import Metric
+from eartune.metrics.power import smallest_change_in_rate
 from eartune.text.normalizers import get_normalizer
+from eartune.text.scripts import mixed_tokens
 
 Row = Mapping[str, Any]
 T = TypeVar("T")
@@ -54,8 +56,19 @@ class Task(ABC):
     usual_fields: ClassVar[tuple[str, ...]]
     metric_names: ClassVar[tuple[str, ...]]
     default_normalizer: ClassVar[str | None] = None
+    # Whether the answers come from a closed set of labels, and whether each is one label, which can be scored.
     closed_labels: ClassVar[bool] = False
+    scores_labels: ClassVar[bool] = False
+    # Whether the answer lies in the sound and not in what follows from it, so that the encoder should train.
     acoustic: ClassVar[bool] = False
+    # Whether answers are prose: they have a style, may be empty, and can be joined from pieces of a recording.
+    running_text: ClassVar[bool] = False
+    # Whether the answer is the very words that are spoken.
+    transcribes: ClassVar[bool] = False
+    # A sentence that asks for the form of the answer, for the prompt search.
+    answer_form: ClassVar[str | None] = None
+    # What the source that `plan` cites gained by fine-tuning for this task.
+    published_gain: ClassVar[str] = "none is known"
 
     target_field: str
     normalizer: str | None = None
@@ -86,6 +99,19 @@ class Task(ABC):
 
     def selection_metric(self, examples: Sequence[Example]) -> str | None:
         """The metric that chooses a checkpoint, if the usual one cannot tell models apart on such rows."""
+        return None
+
+    def smallest_change(self, targets: Sequence[str], metric: str, units: int) -> tuple[str, dict[float, float | None]]:
+        """The quantity, and at three levels of it, the change that `units` independent speakers or rows can show."""
+        trials = self.count_trials(targets, metric)
+        return "error", {level: smallest_change_in_rate(level, trials, units) for level in (2, 10, 30)}
+
+    def count_trials(self, targets: Sequence[str], metric: str) -> float:
+        """How many chances of an error the references hold."""
+        return sum(len(mixed_tokens(target)) for target in targets) if self.running_text else len(targets)
+
+    def formatting_share(self, references: list[Any], before: list[str], after: list[str]) -> float | None:
+        """The part of a fall in errors, from 0 to 1, that is only formatting. None if that cannot be told."""
         return None
 
     def write(self, reference: Any) -> str:

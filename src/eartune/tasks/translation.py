@@ -17,6 +17,9 @@ class Translation(Task):
     name = "translation"
     usual_fields = ("translation",)
     metric_names = ("bleu", "chrf")
+    running_text = True
+    answer_form = "Reply with the translation alone."
+    published_gain = "BLEU 15.2 to 27.8 on one benchmark (CoVoST 2, English into Catalan)"
     # Published BLEU keeps case and punctuation.
     default_normalizer = "none"
 

@@ -4,11 +4,11 @@ import html
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
-from typing import TypedDict
 
 import regex
 from rich.cells import cell_len
 
+from eartune.core.records import Segment
 from eartune.text.scripts import count_unspaced
 
 # The usual limit in broadcasting, for each of two lines. A Chinese or Japanese character takes two columns.
@@ -16,12 +16,6 @@ _COLUMNS = 42
 _SHORTEST_SECONDS = 1.0
 # A break after punctuation is worth this many columns of unevenness.
 _PUNCTUATION_WORTH = 8
-
-
-class Segment(TypedDict):
-    start: float
-    end: float
-    text: str
 
 
 def write_srt(segments: Sequence[Segment], duration: float) -> str:

@@ -7,7 +7,8 @@ from torch.nn import functional as F
 
 from eartune.audio.perturb import add_noise, change_speed
 from eartune.data.blend import seeded
-from eartune.recipe.schema import Augment, Connector
+from eartune.recipe.resolved import ResolvedConnector
+from eartune.recipe.schema import Augment
 
 _NOISY_SHARE, _SNR_DB = 0.5, (10, 30)
 _FFT_SIZE, _HOP = 400, 160
@@ -25,22 +26,22 @@ def augment(samples: np.ndarray, speed: float, settings: Augment, rng: np.random
     return _mask_spectrum(wave, rng) if settings.specaugment and length > _FFT_SIZE else wave
 
 
-def roughen(frames: Tensor, settings: Connector, seed: int) -> Tensor:
+def augment_features(frames: Tensor, settings: ResolvedConnector, seed: int) -> Tensor:
     """Vary the encoder's output, which costs no encoding. Shifting it changes which frames share a token."""
     if settings.jitter:
         shift = seed % (2 * settings.jitter + 1) - settings.jitter
         frames = frames[torch.arange(shift, shift + len(frames), device=frames.device).clamp(0, len(frames) - 1)]
     if settings.dropout:
-        draws = torch.rand(
+        noise = torch.rand(
             frames.shape, generator=torch.Generator(frames.device).manual_seed(seed), device=frames.device
         )
-        frames = frames * draws.ge_(settings.dropout).div_(1 - settings.dropout).to(frames.dtype)
+        frames = frames * noise.ge_(settings.dropout).div_(1 - settings.dropout).to(frames.dtype)
     return frames
 
 
-def roughening_seeds(seed: int, epoch: int, lesson: int, clips: int) -> list[int]:
+def feature_seeds(seed: int, epoch: int, example: int, clips: int) -> list[int]:
     """A row's noise is the same in whichever pack, and on whichever device, the row is."""
-    return seeded(seed, 5, epoch, lesson).integers(1 << 62, size=clips).tolist()
+    return seeded(seed, 5, epoch, example).integers(1 << 62, size=clips).tolist()
 
 
 def _mask_spectrum(wave: Tensor, rng: np.random.Generator) -> Tensor:

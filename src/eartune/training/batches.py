@@ -1,4 +1,4 @@
-"""Draws to tensors. This runs in worker threads, just ahead of the step that needs it."""
+"""Samples to tensors. This runs in worker threads, just ahead of the step that needs it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +9,26 @@ from torch import Tensor
 
 from eartune.audio.decode import load_audio
 from eartune.data.blend import seeded
-from eartune.models.hearing import Fetched, Hearing
+from eartune.models.audio_encoder import AudioEncoder, EncoderInput
 from eartune.models.pack import Pack, build_pack
 from eartune.models.processor import TokenRow
 from eartune.models.speech_lm import SpeechLM
-from eartune.recipe.schema import Recipe
-from eartune.training.augment import augment, roughening_seeds
-from eartune.training.corpus import Lesson
-from eartune.training.schedule import Draw
+from eartune.recipe.resolved import Resolved
+from eartune.training.augment import augment, feature_seeds
+from eartune.training.examples import LABELLED, TrainExample
+from eartune.training.schedule import Sample
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`pack` is None for a model that cannot be packed. `supervised` holds the positions that predict `labels`."""
+    """Rows of one source. `pack` is None for a model that cannot be packed.
 
+    `supervised` holds the positions that predict `labels`.
+    """
+
+    source: str
     rows: list[TokenRow]
-    fetched: list[Fetched]
+    fetched: list[EncoderInput]
     pack: Pack | None
     supervised: Tensor
     labels: Tensor
@@ -32,7 +36,7 @@ class Batch:
     seeds: Sequence[int]
 
 
-def make_batch(model: SpeechLM, rows: list[TokenRow], fetched: list[Fetched]) -> Batch:
+def make_batch(model: SpeechLM, rows: list[TokenRow], fetched: list[EncoderInput], source: str = LABELLED) -> Batch:
     device = model.compute.device
     pack = None if model.unpackable else build_pack(rows, model.shares_prefix, device)
     width = max(len(row.inputs) for row in rows)
@@ -40,20 +44,26 @@ def make_batch(model: SpeechLM, rows: list[TokenRow], fetched: list[Fetched]) ->
     supervised = np.concatenate([place[len(row.prompt) - 1 :] for row, place in zip(rows, places, strict=True)])
     labels = [token for row in rows for token in row.target]
     tensors = torch.as_tensor(supervised, device=device), torch.tensor(labels, device=device)
-    return Batch(rows, fetched, pack, *tensors, seeds=range(len(fetched)))
+    return Batch(source, rows, fetched, pack, *tensors, seeds=range(len(fetched)))
 
 
 def load_batch(
-    model: SpeechLM, lessons: Sequence[Lesson], draws: Sequence[Draw], hearing: Hearing, recipe: Recipe
+    model: SpeechLM,
+    examples: Sequence[TrainExample],
+    samples: Sequence[Sample],
+    encoder: AudioEncoder,
+    recipe: Resolved,
 ) -> Batch:
     settings, rows, fetched, seeds = recipe.augment, [], [], []
-    for draw in draws:
-        lesson = lessons[draw.lesson]
-        rows.append(lesson.tokens(model, draw.speed))
-        seeds += roughening_seeds(recipe.seed, draw.epoch, draw.lesson, len(lesson.request.audio))
-        if draw.speed != 1 or settings.noise or settings.specaugment:
-            rng = seeded(recipe.seed, 3, draw.epoch, draw.lesson)
-            fetched += [Fetched(augment(load_audio(clip), draw.speed, settings, rng)) for clip in lesson.request.audio]
+    for sample in samples:
+        example = examples[sample.example]
+        rows.append(example.tokens(model, sample.speed))
+        seeds += feature_seeds(recipe.seed, sample.epoch, sample.example, len(example.request.audio))
+        if sample.speed != 1 or settings.noise or settings.specaugment:
+            rng = seeded(recipe.seed, 3, sample.epoch, sample.example)
+            fetched += [
+                EncoderInput(augment(load_audio(clip), sample.speed, settings, rng)) for clip in example.request.audio
+            ]
         else:
-            fetched += [hearing.fetch(clip) for clip in lesson.request.audio]
-    return replace(make_batch(model, rows, fetched), seeds=seeds)
+            fetched += [encoder.fetch(clip) for clip in example.request.audio]
+    return replace(make_batch(model, rows, fetched, examples[samples[0].example].source), seeds=seeds)

@@ -10,11 +10,12 @@ from safetensors import safe_open
 from torch import Tensor
 
 from eartune.core.files import atomic
-from eartune.models.adapt import trainable
-from eartune.models.averaging import load_blend
+from eartune.models.adapt.averaging import load_blend
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import explained, refuse_mismatch
 from eartune.models.tensor_file import save_tensors
+from eartune.runs.averaging import step_name
+from eartune.runs.run import Run
 
 FORMAT_VERSION = "1"
 _OPTIMIZER = "optimizer/"
@@ -33,29 +34,25 @@ class Position:
     skipped: list[int] = field(default_factory=list)
 
 
-def changing(model: SpeechLM) -> dict[str, Tensor]:
-    """Every tensor that training changes."""
-    return {**trainable(model), **model.calibration()}
-
-
 class Checkpoints:
-    def __init__(self, folder: Path, model: SpeechLM) -> None:
-        self._folder, self._model = folder, model
-        self._resume_file = folder / "resume.safetensors"
+    def __init__(self, run: Run, model: SpeechLM) -> None:
+        self._run, self._model, self._resume_file = run, model, run.checkpoint("resume")
 
-    def save_candidate(self, step: int) -> None:
-        _save(self._candidate_file(step), changing(self._model), {})
+    def save_candidate(self, name: str) -> None:
+        _save(self._run.checkpoint(name), self._model.checkpoint_tensors(), {})
 
-    def load_candidate(self, shares: Mapping[int, float]) -> None:
+    def load_candidate(self, weights: Mapping[int, float]) -> None:
         """Load the weighted mean of the checkpoints at these steps. Training must be over."""
-        load_blend(changing(self._model), {self._candidate_file(step): share for step, share in shares.items()})
-
-    def save_mean(self, name: str) -> None:
-        _save(self._folder / f"{name}.safetensors", changing(self._model), {})
+        files = {self._run.checkpoint(step_name(step)): weight for step, weight in weights.items()}
+        load_blend(self._model.checkpoint_tensors(), files)
 
     def save_state(self, moments: Moments, position: Position) -> None:
         named = {f"{_OPTIMIZER}{index}/{name}": each for index in moments for name, each in moments[index].items()}
-        _save(self._resume_file, changing(self._model) | named, {"position": orjson.dumps(asdict(position)).decode()})
+        _save(
+            self._resume_file,
+            self._model.checkpoint_tensors() | named,
+            {"position": orjson.dumps(asdict(position)).decode()},
+        )
 
     def load_state(self) -> tuple[Moments, Position] | None:
         """Every tensor in it is whole, so any number of ranks can resume from it."""
@@ -68,12 +65,9 @@ class Checkpoints:
             state.setdefault(int(index), {})[name] = tensor
         return state, Position(**orjson.loads(metadata["position"]))
 
-    def _candidate_file(self, step: int) -> Path:
-        return self._folder / f"step-{step}.safetensors"
-
     @torch.no_grad()
     def _load_weights(self, file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-        weights = changing(self._model)
+        weights = self._model.checkpoint_tensors()
         with explained(file), safe_open(file, "pt") as stored:
             names = set(stored.keys())
             moments = {name for name in names if name.startswith(_OPTIMIZER)}

@@ -4,8 +4,9 @@ import numpy as np
 
 from eartune.core.errors import EartuneError
 from eartune.models.speech_lm import SpeechLM
+from eartune.recipe.resolved import Resolved
 from eartune.recipe.schema import Recipe
-from eartune.training.corpus import Corpus
+from eartune.training.examples import TrainSet
 from eartune.training.schedule import Schedule
 
 _LARGEST_STEP_TOKENS = 32_768
@@ -13,6 +14,13 @@ _MOST_EPOCHS = 20
 _STEPS, _STEPS_AFTER_HEAD_START = 200, 60
 # With more rows, a connector does better free than held to a linear classifier.
 _MOST_HEAD_START_ROWS, _LEAST_ROWS_AN_ANSWER = 5000, 4
+
+
+def resolve(model: SpeechLM, train_set: TrainSet, recipe: Recipe, acoustic: bool, transcribes: bool) -> Resolved:
+    """Fill in whatever the user left open."""
+    recipe = choose_schedule(model, train_set, choose_parts(model, recipe, acoustic, transcribes))
+    # A restart on another machine must not change the precision.
+    return Resolved.from_flat(recipe.flat() | {"dtype": model.compute.precision})
 
 
 def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: bool) -> Recipe:
@@ -48,17 +56,17 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
     )
 
 
-def choose_schedule(model: SpeechLM, corpus: Corpus, recipe: Recipe) -> Recipe:
-    if _has_few_answers(model, corpus):
-        recipe = recipe.with_defaults({"connector.head_start": len(corpus.lessons) <= _MOST_HEAD_START_ROWS})
+def choose_schedule(model: SpeechLM, train_set: TrainSet, recipe: Recipe) -> Recipe:
+    if _has_few_answers(model, train_set):
+        recipe = recipe.with_defaults({"connector.head_start": len(train_set.examples) <= _MOST_HEAD_START_ROWS})
     else:
         recipe = _without_head_start(recipe, f"a few answers with {_LEAST_ROWS_AN_ANSWER} rows each, one to a clip")
-    hours, costs = corpus.seconds.sum() / 3600, corpus.costs[:, 0]
-    # A small corpus is sized for enough updates, a large one for throughput.
+    hours, costs = train_set.seconds.sum() / 3600, train_set.costs[:, 0]
+    # A small training set is sized for enough updates, a large one for throughput.
     per_step = int(np.clip(costs.sum() / 100, 8 * costs.mean(), _LARGEST_STEP_TOKENS))
-    recipe = recipe.with_defaults({"train.tokens_per_step": corpus.prefix_length + per_step})
+    recipe = recipe.with_defaults({"train.tokens_per_step": train_set.prefix_length + per_step})
     assert recipe.train.tokens_per_step
-    steps_in_epoch = len(Schedule(corpus, 1, recipe.train.tokens_per_step, recipe.seed))
+    steps_in_epoch = len(Schedule(train_set, 1, recipe.train.tokens_per_step, recipe.seed))
     steps, fewest = (_STEPS_AFTER_HEAD_START, 1) if recipe.connector.head_start else (_STEPS, 3 if hours < 100 else 1)
     epochs = recipe.train.epochs or int(np.clip(round(steps / steps_in_epoch), fewest, _MOST_EPOCHS))
     return recipe.with_defaults(
@@ -74,12 +82,12 @@ def _is_trained_stack(recipe: Recipe) -> bool:
     return recipe.connector.train and recipe.connector.kind == "stack"
 
 
-def _has_few_answers(model: SpeechLM, corpus: Corpus) -> bool:
+def _has_few_answers(model: SpeechLM, train_set: TrainSet) -> bool:
     """Whether the audio alone decides among them. Each takes one of the connector's hidden units."""
-    answers = {lesson.target for lesson in corpus.lessons}
-    pairs = {(lesson.request.audio, lesson.target) for lesson in corpus.lessons}
+    answers = {example.target for example in train_set.examples}
+    pairs = {(example.request.audio, example.target) for example in train_set.examples}
     width = model.llm.config.get_text_config().hidden_size
-    most = min(width // 2, len(corpus.lessons) // _LEAST_ROWS_AN_ANSWER)
+    most = min(width // 2, len(train_set.examples) // _LEAST_ROWS_AN_ANSWER)
     # A few clips may be labelled twice by mistake. Many are being asked different questions.
     return 2 <= len(answers) <= most and len(pairs) <= 1.05 * len({audio for audio, _ in pairs})
 

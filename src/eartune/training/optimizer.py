@@ -2,12 +2,12 @@
 
 import torch
 
-from eartune.models.adapt import trainable
+from eartune.models.adapt.parts import trainable
 from eartune.models.speech_lm import SpeechLM
-from eartune.recipe.schema import Recipe
+from eartune.recipe.resolved import Resolved
 
 
-def make_optimizer(model: SpeechLM, recipe: Recipe) -> torch.optim.Optimizer:
+def make_optimizer(model: SpeechLM, recipe: Resolved) -> torch.optim.Optimizer:
     groups = []
     for name, part in model.parts().items():
         parameters = trainable(part).values()

@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from eartune.data.blend import blend_indices, seeded
-from eartune.training.corpus import Corpus
+from eartune.training.examples import TrainSet
 
 # How far ahead a row may be taken from to fill a gap. Short, so that the order stays a shuffle.
 _LOOKAHEAD = 64
 
 
-class Draw(NamedTuple):
-    """One use of a lesson."""
+class Sample(NamedTuple):
+    """One use of a example."""
 
-    lesson: int
+    example: int
     speed: float
     cost: int
     epoch: int
@@ -46,61 +46,63 @@ def fill(costs: Sequence[int], budget: int) -> Iterator[list[int]]:
         yield group
 
 
-def balance(draws: Sequence[Draw], ranks: int) -> list[list[Draw]]:
+def balance(samples: Sequence[Sample], ranks: int) -> list[list[Sample]]:
     """Divide a step's rows so that each rank has nearly the same number of tokens. Each share keeps their order."""
     loads, owners = [(0, rank) for rank in range(ranks)], {}
-    for position in sorted(range(len(draws)), key=lambda position: -draws[position].cost):
+    for position in sorted(range(len(samples)), key=lambda position: -samples[position].cost):
         load, owners[position] = loads[0]
-        heapq.heapreplace(loads, (load + draws[position].cost, owners[position]))
-    shares: list[list[Draw]] = [[] for _ in range(ranks)]
-    for position, draw in enumerate(draws):
-        shares[owners[position]].append(draw)
+        heapq.heapreplace(loads, (load + samples[position].cost, owners[position]))
+    shares: list[list[Sample]] = [[] for _ in range(ranks)]
+    for position, sample in enumerate(samples):
+        shares[owners[position]].append(sample)
     return shares
 
 
-def into_packs(draws: Sequence[Draw], budget: int, padded: bool) -> list[list[Draw]]:
+def into_packs(samples: Sequence[Sample], budget: int, padded: bool) -> list[list[Sample]]:
     """Split a step so that each part fits in memory. Padded batches take rows of like length and count the padding."""
     if not padded:
-        return [[draws[position] for position in group] for group in fill([draw.cost for draw in draws], budget)]
-    batches: list[list[Draw]] = []
-    for draw in sorted(draws, key=lambda draw: -draw.cost):
+        return [
+            [samples[position] for position in group] for group in fill([sample.cost for sample in samples], budget)
+        ]
+    batches: list[list[Sample]] = []
+    for sample in sorted(samples, key=lambda sample: -sample.cost):
         longest = batches[-1][0].cost if batches else 0
-        if batches and (len(batches[-1]) + 1) * longest <= budget and 2 * draw.cost > longest:
-            batches[-1].append(draw)
+        if batches and (len(batches[-1]) + 1) * longest <= budget and 2 * sample.cost > longest:
+            batches[-1].append(sample)
         else:
-            batches.append([draw])
+            batches.append([sample])
     return batches
 
 
 class Schedule:
-    def __init__(self, corpus: Corpus, epochs: int, tokens_per_step: int, seed: int) -> None:
-        self._corpus, self._budget, self._seed = corpus, tokens_per_step - corpus.prefix_length, seed
+    def __init__(self, train_set: TrainSet, epochs: int, tokens_per_step: int, seed: int) -> None:
+        self._train_set, self._budget, self._seed = train_set, tokens_per_step - train_set.prefix_length, seed
         self._steps_in_epoch: list[int] = []
         self.tokens, self.audio_seconds = 0, 0.0
         for epoch in range(epochs):
             steps = self.epoch(epoch)
             self._steps_in_epoch.append(len(steps))
-            self.tokens += sum(draw.cost for step in steps for draw in step) + len(steps) * corpus.prefix_length
+            self.tokens += sum(sample.cost for step in steps for sample in step) + len(steps) * train_set.prefix_length
             self.audio_seconds += float(
-                sum(corpus.seconds[draw.lesson] / draw.speed for step in steps for draw in step)
+                sum(train_set.seconds[sample.example] / sample.speed for step in steps for sample in step)
             )
 
     def __len__(self) -> int:
         return sum(self._steps_in_epoch)
 
-    def epoch(self, epoch: int) -> list[list[Draw]]:
-        corpus = self._corpus
-        order = blend_indices(corpus.sizes, corpus.weights, self._seed, epoch)
-        variants = seeded(self._seed, 2, epoch).integers(len(corpus.speeds), size=len(order))
-        variants = np.where(corpus.costs[order, variants] > 0, variants, 0)
-        costs = corpus.costs[order, variants].tolist()
-        draws = [
-            Draw(lesson, corpus.speeds[variant], cost, epoch)
-            for lesson, variant, cost in zip(order.tolist(), variants.tolist(), costs, strict=True)
+    def epoch(self, epoch: int) -> list[list[Sample]]:
+        train_set = self._train_set
+        order = blend_indices(train_set.sizes, train_set.weights, self._seed, epoch)
+        variants = seeded(self._seed, 2, epoch).integers(len(train_set.speeds), size=len(order))
+        variants = np.where(train_set.costs[order, variants] > 0, variants, 0)
+        costs = train_set.costs[order, variants].tolist()
+        samples = [
+            Sample(example, train_set.speeds[variant], cost, epoch)
+            for example, variant, cost in zip(order.tolist(), variants.tolist(), costs, strict=True)
         ]
-        return [[draws[position] for position in group] for group in fill(costs, self._budget)]
+        return [[samples[position] for position in group] for group in fill(costs, self._budget)]
 
-    def steps_after(self, done: int) -> Iterator[list[Draw]]:
+    def steps_after(self, done: int) -> Iterator[list[Sample]]:
         for epoch, count in enumerate(self._steps_in_epoch):
             if done < count:
                 yield from self.epoch(epoch)[done:]

@@ -1,24 +1,25 @@
 """One update of the weights from one step's rows, whichever ranks compute them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import nn
 
-from eartune.models.hearing import Hearing
+from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.speech_lm import SpeechLM
-from eartune.recipe.schema import Recipe
+from eartune.recipe.resolved import Resolved
+from eartune.training.backward import accumulate
 from eartune.training.batches import Batch
 from eartune.training.checkpoints import Moments
-from eartune.training.loss import accumulate
+from eartune.training.cuda_graph import GraphedDecoder
+from eartune.training.distributed.ranks import Ranks
+from eartune.training.distributed.shards import Shards
+from eartune.training.objectives.objective import Objective
 from eartune.training.optimizer import make_optimizer
-from eartune.training.ranks import Ranks
-from eartune.training.replay import Replay
-from eartune.training.shards import Shards
 
 
 class Updater:
-    def __init__(self, model: SpeechLM, recipe: Recipe, ranks: Ranks, moments: Moments) -> None:
+    def __init__(self, model: SpeechLM, recipe: Resolved, ranks: Ranks, moments: Moments) -> None:
         self._model, self._recipe, self._ranks = model, recipe, ranks
         self.shards, self._optimizer = Shards(model, ranks), make_optimizer(model, recipe)
         self._parameters = [parameter for group in self._optimizer.param_groups for parameter in group["params"]]
@@ -31,26 +32,33 @@ class Updater:
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": own})
 
     def moments(self) -> Moments:
-        """The optimizer's state, whole, for the leader. Every rank must ask."""
+        """The optimizer's state, whole, for the main process. Every rank must ask."""
         moments: Moments = {}
         # Sorted, since the ranks must ask for the same tensor at the same time, and each loaded its own order.
         for index, state in sorted(self._optimizer.state_dict()["state"].items()):
             # One at a time and off the device, since all of them together need not fit there.
             whole = {name: self.shards.gather(self._parameters[index], state[name]) for name in sorted(state)}
-            if self._ranks.leads:
+            if self._ranks.is_main:
                 moments[index] = {name: each.cpu() for name, each in whole.items()}
         return moments
 
     def differentiate(
-        self, batches: Sequence[tuple[Batch, float]], hearing: Hearing, replay: Replay | None
+        self,
+        batches: Sequence[tuple[Batch, float]],
+        encoder: AudioEncoder,
+        graph: GraphedDecoder | None,
+        objectives: Mapping[str, Objective],
     ) -> tuple[list[torch.Tensor], float]:
         """Each batch's token losses, and the norm of the whole step's gradient, which is then clipped."""
         with self.shards.stepping():
-            losses = [accumulate(self._model, batch, hearing, self._recipe, share, replay) for batch, share in batches]
+            losses = [
+                accumulate(self._model, batch, encoder, self._recipe, share, graph, objectives[batch.source])
+                for batch, share in batches
+            ]
         self._ranks.sum_gradients(self._copied)
         norm = _gradient_norm(self._copied)
         if self._divided:
-            norms = [float(norm), *self._ranks.from_each(float(_gradient_norm(self._divided)))]
+            norms = [float(norm), *self._ranks.all_gather(float(_gradient_norm(self._divided)))]
             norm = torch.tensor(norms).norm()
         nn.utils.clip_grads_with_norm_(self._parameters, self._recipe.train.max_grad_norm, norm)
         return losses, float(norm)
@@ -60,7 +68,7 @@ class Updater:
             group["lr"] = group["peak_lr"] * learning_rate_scale
         self._optimizer.step()
 
-    def forget_gradient(self) -> None:
+    def zero_grad(self) -> None:
         self._optimizer.zero_grad()
 
 

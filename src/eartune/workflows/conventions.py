@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,13 @@ from eartune.data.blend import seeded
 from eartune.data.columns import Columns
 from eartune.data.read import read_examples
 from eartune.data.texts import read_texts
+from eartune.data.write import claim_manifest, save_manifest
 from eartune.results.predictions import without_answer
 from eartune.results.reading import read_predictions
 from eartune.tasks.registry import get_task
 from eartune.tasks.task import Row, for_each_row, output_of
 from eartune.text.conventions import convention as rules
 from eartune.text.conventions.convention import ASPECTS, Convention, Line
-from eartune.workflows.data.manifests import claim, save
 
 MAX_COPIES = 16
 _DRAWS_FOR_COPY = 4
@@ -85,11 +84,7 @@ def conventions_render(
     """
     if not 1 <= copies <= MAX_COPIES:
         raise UsageError(f"--copies must be from 1 to {MAX_COPIES}, not {copies}.")
-    claim(out, overwrite)
-    if Path(out).exists() and any(
-        Path(each).exists() and Path(out).samefile(each) for each in (source, like or source)
-    ):
-        raise EartuneError("this is one of the inputs, whose own labels would be lost. Choose another name.", out)
+    claim_manifest(out, overwrite, inputs=[source, like or source])
     asking: dict[str, Any] = {"styles": styles, "only": only, "prompt": prompt, "language": language}
     own = conventions_infer(source, columns=columns, **asking)
     aim = conventions_infer(like, **asking) if like else own
@@ -113,7 +108,7 @@ def conventions_render(
     taught = Counter((name, style) for example in rendered for name, style in example.row["convention"].items())
     counts = {name: {style: taught[name, style] for style in ASPECTS[name].styles} for name in target}
     summary = {"source_rows": len(examples), "convention": target, "prompt": aim["prompt"], "stated": counts}
-    return save(out, rendered) | summary | {"warnings": warnings}
+    return save_manifest(out, rendered) | summary | {"warnings": warnings}
 
 
 def conventions_check(predictions: StrPath, *, columns: Columns | None = None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from eartune.core.errors import EartuneError
 from eartune.core.files import cache_folder
+from eartune.results.checks import Check, Status, make_check
 
 _PACKAGES = ("eartune", "torch", "transformers", "peft", "safetensors", "huggingface_hub", "soundfile", "bitsandbytes")
 _NO_ROOM_BYTES, _LITTLE_ROOM_BYTES = 1e9, 20e9
@@ -31,10 +32,6 @@ def doctor() -> dict[str, Any]:
         "gpu_processes": holders,
         "checks": checks,
     }
-
-
-def _check(name: str, status: str, detail: str) -> dict[str, str]:
-    return {"name": name, "status": status, "detail": detail}
 
 
 def _ask_nvidia_smi(query: str, fields: str) -> list[dict[str, str]]:
@@ -63,21 +60,21 @@ def _devices(smi_order: dict[str, int]) -> list[dict[str, Any]]:
     return [*devices, {"device": "cpu", "name": f"{os.cpu_count()} cores", "memory_bytes": memory}]
 
 
-def _arithmetic(device: str) -> list[dict[str, str]]:
+def _arithmetic(device: str) -> list[Check]:
     from eartune.models.device import pick_compute
     from eartune.models.device_check import check_arithmetic
 
     try:
         computes = dict.fromkeys([pick_compute(device, "float32"), pick_compute(device)])
     except EartuneError as error:
-        return [_check("Arithmetic", "failed", str(error))]
+        return [make_check("arithmetic", "failed", str(error))]
     results = [result for compute in computes for result in check_arithmetic(compute)]
-    return [_check("Arithmetic", "passed" if right else "failed", detail) for right, detail in results]
+    return [make_check("arithmetic", "passed" if right else "failed", detail) for right, detail in results]
 
 
 def _gpu_checks(
     devices: list[dict[str, Any]], listed: list[dict[str, str]], holders: list[dict[str, str]]
-) -> list[dict[str, str]]:
+) -> list[Check]:
     gpus = [device for device in devices if device["device"].startswith("cuda")]
     warnings = [
         f"{gpu['device']} is GPU {gpu['nvidia_smi_index']} in nvidia-smi. The `device` setting takes torch's number."
@@ -95,16 +92,18 @@ def _gpu_checks(
     if gpus and not listed:
         warnings.append("nvidia-smi did not answer, so other processes on the GPU cannot be seen.")
     if gpus and not warnings:
-        return [_check("GPU", "passed", "torch and nvidia-smi agree on the order, and no other process is on a GPU.")]
-    return [_check("GPU", "warning", warning) for warning in warnings]
+        return [
+            make_check("gpu", "passed", "torch and nvidia-smi agree on the order, and no other process is on a GPU.")
+        ]
+    return [make_check("gpu", "warning", warning) for warning in warnings]
 
 
-def _disk_checks() -> list[dict[str, str]]:
+def _disk_checks() -> list[Check]:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     checks = []
     for use, path in {"runs": Path.cwd(), "the encoder cache": cache_folder(), "downloads": Path(HF_HUB_CACHE)}.items():
         free = shutil.disk_usage(next(place for place in (path, *path.absolute().parents) if place.exists())).free
-        status = "failed" if free < _NO_ROOM_BYTES else "warning" if free < _LITTLE_ROOM_BYTES else "passed"
-        checks.append(_check("Disk", status, f"{free / 1e9:.1f} GB is free for {use}, in {path}."))
+        status: Status = "failed" if free < _NO_ROOM_BYTES else "warning" if free < _LITTLE_ROOM_BYTES else "passed"
+        checks.append(make_check("disk", status, f"{free / 1e9:.1f} GB is free for {use}, in {path}."))
     return checks

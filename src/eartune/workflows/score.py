@@ -7,6 +7,7 @@ from eartune.core.files import StrPath
 from eartune.data.columns import Columns
 from eartune.results.reading import read_predictions
 from eartune.results.score import score_rows
+from eartune.results.types import Score
 from eartune.tasks.registry import get_task
 
 
@@ -17,7 +18,7 @@ def score(
     by: Sequence[str] = (),
     columns: Columns | None = None,
     **task_options: Any,
-) -> dict[str, Any]:
+) -> Score:
     """Return the Score, broken down by each field in `by`.
 
     `task_options` are `target_field`, `normalizer`, `metric`, `labels`, `synonyms` and `positive`.
@@ -26,4 +27,5 @@ def score(
     file = read_predictions(predictions, scorer, columns)
     with file.located():
         result = score_rows(scorer, file.rows, [file.field(name) for name in ([by] if isinstance(by, str) else by)])
-    return result | {"warnings": file.warnings + result["warnings"]}
+    result["warnings"][:0] = file.warnings
+    return result

@@ -2,20 +2,20 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from eartune.checkpoint.info import ModelInfo
+from eartune.checkpoint.source import locate
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import StrPath
 from eartune.core.progress import say
-from eartune.models.pins import Pin
-from eartune.models.source import Card, locate, read_config
-from eartune.recipe.load import load_recipe
-from eartune.workflows.decoding import as_trained, open_engine
-from eartune.workflows.transcribe import trained_request
+from eartune.recipe.asking import as_trained, default_request
+from eartune.recipe.load import Options, load_recipe, recipe_from_options
+from eartune.runs.run import Run
 
 # A transcript is made in pieces. Any other answer needs the whole clip in the model at once.
 _MINUTES_IN_PIECES, _MINUTES_WHOLE = 30.0, 2.0
@@ -38,12 +38,10 @@ def serving(
     host: str = "127.0.0.1",
     port: int = 8000,
     base: StrPath | bool = True,
-    prompt: str | None = None,
-    language: str | None = None,
     max_upload_mb: float = 25,
     max_minutes: float | None = None,
     max_requests: int = 64,
-    settings: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
 ) -> Iterator[dict[str, Any]]:
     """Serve from other threads while the block runs. `base` is a model to compare with, or True for the run's own."""
     if not all(map(find_spec, ("prometheus_client", "python_multipart", "starlette", "uvicorn"))):
@@ -56,31 +54,34 @@ def serving(
     with ExitStack() as stack:
         reserved = stack.enter_context(reserve(host, port, has_key=bool(key)))
         folder = locate(model)
-        recipe, task = as_trained(
-            load_recipe(None, {"prompt": prompt, "language": language}, settings), Card.load(folder)
-        )
+        recipe, task = as_trained(recipe_from_options(options), ModelInfo.load(folder))
         if recipe.engine != "builtin":
             raise UsageError(
                 "serve runs the built-in engine. For vLLM's own server, use `eartune export --format vllm`."
             )
-        trained = trained_request(recipe, task)
+        trained = default_request(recipe, task)
 
+        from eartune.evaluation.predict import Predictor
         from eartune.server.app import build_app
         from eartune.server.limits import ServerLimits
         from eartune.server.served import BASE, Served
 
-        engine = open_engine(folder, recipe, task)
-        minutes = max_minutes or (_MINUTES_IN_PIECES if engine.limits.split_seconds else _MINUTES_WHOLE)
+        decoder = Predictor.load(folder, recipe, task).decoder
+        minutes = max_minutes or (_MINUTES_IN_PIECES if decoder.limits.split_seconds else _MINUTES_WHOLE)
         limits = ServerLimits(round(max_upload_mb * 1e6), 60 * minutes, max_requests)
         name = _name(model, folder)
-        models = [Served("tuned" if base and name == BASE else name, task.name, trained, engine, limits.audio_seconds)]
+        models = [Served("tuned" if base and name == BASE else name, task.name, trained, decoder, limits.audio_seconds)]
         other = _base_of_run(folder) if base is True else locate(base) if base else None
         if other:
             # It is asked the same, but the length cap was measured in the tuned model's tokens.
             same = {"task": task.name, "target_field": recipe.target_field, "labels": recipe.labels}
-            plain, _ = as_trained(load_recipe(None, same | {"positive": recipe.positive}, settings), Card.load(other))
+            plain, _ = as_trained(
+                load_recipe(None, same | {"positive": recipe.positive}, options.get("settings")), ModelInfo.load(other)
+            )
             say("Loading the base as well, to compare with. --no-base saves its memory.")
-            models.append(Served(BASE, task.name, trained, open_engine(other, plain, task), limits.audio_seconds))
+            models.append(
+                Served(BASE, task.name, trained, Predictor.load(other, plain, task).decoder, limits.audio_seconds)
+            )
         for served in models:
             stack.enter_context(served.worker.running())
         url = stack.enter_context(listen(build_app(models, limits, key), reserved))
@@ -97,20 +98,17 @@ def _name(model: StrPath, folder: Path) -> str:
     """A Hub name, or the folder's own name, which tells clients nothing of where it is."""
     if not Path(model).expanduser().is_dir():
         return str(model)
-    return (folder.parent if (folder.parent / "run.json").is_file() else folder).name
+    return (folder.parent if Run.of_model(folder) else folder).name
 
 
 def _base_of_run(folder: Path) -> Path | None:
-    record = folder.parent / "run.json"
-    bases = read_config(record).get("bases", []) if folder.name == "model" and record.is_file() else []
-    if len(bases) == 1:
+    run, reason = Run.of_model(folder), "only a run folder names its base."
+    if run and len(run.bases()) > 1:
+        reason = "this run joined an encoder to an LLM, which could not hear before it."
+    elif run:
         try:
-            return Pin(**bases[0]).find(record)
+            return run.base_folders()[0]
         except EartuneError as error:
             reason = str(error)
-    elif bases:
-        reason = "this run joined an encoder to an LLM, which could not hear before it."
-    else:
-        reason = "only a run folder names its base."
     say(f"There is no base to compare with: {reason} --base MODEL adds one.")
     return None

@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from eartune.checkpoint.families.registry import locate_speech_model
 from eartune.core.endpoint import Endpoint
 from eartune.core.errors import EartuneError, UsageError, suggest
 from eartune.core.files import StrPath, listed, write_json, write_json_lines
 from eartune.core.fingerprint import fingerprint
-from eartune.core.progress import say
+from eartune.core.outputs import WorkFolder
+from eartune.core.progress import warn
 from eartune.data.formats.lines import Row
-from eartune.models.adapter_layout import is_adapter
-from eartune.models.families.registry import family_of
-from eartune.models.source import locate
-from eartune.results.journal import load_predictions
+from eartune.evaluation.files import evaluate
+from eartune.recipe.schema import Recipe
+from eartune.results.store import load_predictions
 from eartune.synthesis import inputs
 from eartune.synthesis.casting import Cast
 from eartune.synthesis.drafting import Drafter
@@ -27,9 +28,6 @@ from eartune.synthesis.templates import Templates
 from eartune.synthesis.variation import CLEAN, Variation
 from eartune.synthesis.voices import DEFAULT_VOICES, open_voices, shared_language, try_out
 from eartune.synthesis.writer import Writer
-from eartune.workflows.decoding import eartune_version
-from eartune.workflows.eval import eval
-from eartune.workflows.run import folder
 
 FORMAT_VERSION = 1
 MOST_CLIPS = 1_000_000
@@ -104,9 +102,7 @@ def synth(
     said = {k: v for file in listed(pronunciations) for k, v in inputs.read_pronunciations(file).items()}
     count = count or (0 if lexicon or not (templates or llm) else len(sentences) + DEFAULT_COUNT)
     _require_size(takes * max(count, len(sentences), per_term * len({term.text for term in lexicon})))
-    recogniser = locate(round_trip) if round_trip and not text_only else None
-    if recogniser and not is_adapter(recogniser):
-        family_of(recogniser)
+    recogniser = locate_speech_model(round_trip) if round_trip and not text_only else None
     speakers = [] if text_only else open_voices(names, voice_endpoint, voice_licence)
     # The examples often double as a dev set, so a line that copies one is left out too.
     script = Script(shared_language(speakers, language), lexicon, said, held_out + styles)
@@ -115,7 +111,6 @@ def synth(
 
     # Addresses and paths are left out, so that a server or a file may move between restarts.
     made_from = {
-        "eartune version": eartune_version(),
         "texts": fingerprint([(each.text, each.spoken, each.fields) for each in sentences]),
         **{"terms": fingerprint(lexicon), "templates": fingerprint(filler.templates), "examples": fingerprint(styles)},
         **{"exclude": fingerprint(held_out), "pronunciations": fingerprint(said), "llm": llm, "topic": topic},
@@ -123,9 +118,11 @@ def synth(
         **{"voices": [voice.name for voice in speakers], "round-trip": round_trip and str(round_trip)},
         **asdict(variation),
     }
-    with folder.hold(run):
+    folder = WorkFolder(run)
+    with folder.hold():
+        folder.require_inputs(made_from)
         # Whatever fails before `start` leaves the folder free for a corrected command.
-        if not folder.was_started(run, made_from):
+        if not folder.started:
             try_out(speakers)
         if llm:
             drafter = Drafter(Writer(llm, llm_endpoint), styles, topic, run / ".replies.jsonl")
@@ -135,7 +132,7 @@ def synth(
             raise EartuneError(f"no line is left to speak ({reasons(script.left_out)}). Give other text.")
         repeats = script.repeats(takes, per_term)
         _require_size(sum(repeats))
-        folder.start(run, made_from, [])
+        folder.start(made_from)
         lines = ({"text": line.text, "spoken": line.spoken, **line.fields} for line in script.lines)
         write_json_lines(run / "texts.jsonl", lines)
 
@@ -153,7 +150,7 @@ def synth(
         summary["warnings"] = warnings_for(summary, count)
         write_json(run / "synth.json", summary)
     for warning in summary["warnings"]:
-        say(f"Warning: {warning}")
+        warn(warning)
     return summary
 
 
@@ -180,12 +177,12 @@ def _write_rows(run: Path, rows: list[Row], rejected: list[Row]) -> None:
 
 
 def _round_trip(recogniser: Path, check: RoundTrip, run: Path, rows: list[Row]) -> list[str | None]:
-    """For each row, what was heard if that shows it to be garbled. `eval` does the decoding, and resumes it."""
+    """For each row, what was heard if that shows it to be garbled. The decoding resumes."""
     stem = run / "round_trip" / fingerprint([row["id"] for row in rows])[:12]
     clips = [
         {"audio_filepath": f"../{row['audio_filepath']}", "text": row["text"], "lang": row["lang"]} for row in rows
     ]
     write_json_lines(stem.with_suffix(".json"), clips)
-    eval(recogniser, stem.with_suffix(".json"), stem.with_suffix(".heard.jsonl"), task="asr")
+    evaluate(recogniser, stem.with_suffix(".json"), stem.with_suffix(".heard.jsonl"), Recipe(task="asr"))
     heard = [row["pred_text"] for row in load_predictions(stem.with_suffix(".heard.jsonl"))]
     return [text if check.is_garbled(row["spoken"], text) else None for row, text in zip(rows, heard, strict=True)]

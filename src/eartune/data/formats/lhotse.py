@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from eartune.audio.decode import SLACK_SECONDS
+from eartune.audio.files import SLACK_SECONDS
 from eartune.core.errors import EartuneError
 from eartune.data.formats.lines import Row
 

@@ -18,7 +18,7 @@ _QUOTATION = re.compile(rf"""{_OPENING}:?\s*(["'])(.*?)(?:\1\.?)?""", re.DOTALL)
 
 class AudioFlamingoProcessor(UpstreamProcessor):
     upstream_name = "AudioFlamingo3Processor"
-    hears_several_clips = audio_first = False
+    takes_several_clips = audio_first = False
 
     def count_tokens(self, samples: int) -> int:
         return whisper_frames(samples) // 2
@@ -39,6 +39,3 @@ class AudioFlamingo(UpstreamModel):
 
     def run_encoder(self, features: Tensor, mask: Any) -> Tensor:
         return unpadded(self.encoder(features, input_features_mask=mask).last_hidden_state, (mask.sum(-1) + 1) // 4)
-
-
-load = AudioFlamingo

@@ -11,20 +11,21 @@ from torch.nn import functional as F
 from transformers import AutoModelForCausalLM, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
+from eartune.checkpoint.families.composed import COMPOSED_TYPE
+from eartune.checkpoint.info import ModelInfo
+from eartune.checkpoint.source import read_config
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
 from eartune.models import llama_cpp_window
-from eartune.models.attention import accept_layouts
+from eartune.models.adapt.merge import export_pretrained, merged_state
 from eartune.models.chat import ChatProcessor
-from eartune.models.connectors import CONNECTORS
 from eartune.models.device import Compute
-from eartune.models.export import export_pretrained, merged_state
-from eartune.models.families.registry import COMPOSED_TYPE
-from eartune.models.source import Card, read_config
+from eartune.models.layers.attention import accept_layouts
+from eartune.models.layers.connectors import CONNECTORS
+from eartune.models.layers.whisper_encoder import SAMPLES_PER_FRAME, WindowedEncoder, count_frames
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import load_companion, load_pretrained, load_tensors
 from eartune.models.tensor_file import save_tensors
-from eartune.models.whisper_encoder import SAMPLES_PER_FRAME, WindowedEncoder, count_frames
 from eartune.recipe.schema import ConnectorKind, Recipe, Window
 
 # Attending to every tenth position of the padding gives nearly the same features, for a fraction of the attention.
@@ -50,22 +51,37 @@ class Architecture:
 
 class Composed(SpeechLM):
     family = "composed"
+    # Only embeddings keep its encoder's window.
+    vllm_routes = ("embeddings", "audio")
     defaults: ClassVar[dict[str, Any]] = {"encoder.train": "frozen", "lora.targets": "attention"}
 
     def __init__(
-        self, encoder: Path, llm: Path, architecture: Architecture, compute: Compute, card: Card, recipe: Recipe
+        self, encoder: Path, llm: Path, architecture: Architecture, compute: Compute, info: ModelInfo, recipe: Recipe
     ) -> None:
         whisper = _load_encoder(encoder, compute.dtype)
         causal_lm = load_pretrained(AutoModelForCausalLM, llm, compute.dtype)
         accept_layouts(causal_lm)
         processor = ChatProcessor(load_companion(AutoTokenizer, llm), causal_lm, self._count_tokens)
-        super().__init__(processor, compute, card, [encoder, llm])
+        super().__init__(processor, compute, info, [encoder, llm])
         self.architecture, self._llm_folder = architecture, llm
         self.encoder = WindowedEncoder(whisper, load_companion(WhisperFeatureExtractor, encoder), architecture.window)
         widths = whisper.config.d_model, causal_lm.get_input_embeddings().embedding_dim
         self.connector = CONNECTORS[architecture.connector](*widths, architecture.frames_per_token)
         self.causal_lm = causal_lm
         self.untrained = True
+
+    @classmethod
+    def load(cls, folder: Path, compute: Compute, recipe: Recipe) -> SpeechLM:
+        config = read_config(folder / "config.json")
+        # The one change that a checkpoint allows: training on from it is the cheap way to a model for llama.cpp.
+        window: Window = "llama_cpp" if recipe.encoder.window == "llama_cpp" else config["window"]
+        architecture = Architecture(window, config["connector"], config["frames_per_token"])
+        model = cls(folder / "encoder", folder / "llm", architecture, compute, ModelInfo.load(folder), recipe)
+        load_tensors(model.connector, folder / "connector.safetensors")
+        if model.encoder.memory is not None:
+            load_tensors(model.encoder.memory, folder / "memory.safetensors")
+        model.untrained, model.sources = False, (folder,)
+        return model
 
     def parts(self) -> dict[str, nn.Module]:
         return {"encoder": self.encoder, "connector": self.connector, "llm": self.causal_lm}
@@ -81,7 +97,7 @@ class Composed(SpeechLM):
             "connector.frames_per_token": self.architecture.frames_per_token,
         }
 
-    def calibrate(self, waves: Sequence[Tensor], step: int) -> None:
+    def update_padding_memory(self, waves: Sequence[Tensor], step: int) -> None:
         # Once only: the connector learns on these features, and the model is always run with them.
         if step == 0 and self.untrained:
             self.encoder.remember(waves, _MEMORY_STRIDE)
@@ -102,6 +118,11 @@ class Composed(SpeechLM):
     def connect(self, clips: Sequence[Tensor]) -> Tensor:
         return self.connector(clips)
 
+    def prompt_length_slack(self) -> set[int]:
+        # For llama.cpp it has learnt prompts with and without a second window.
+        window = llama_cpp_window.WINDOW_FRAMES // self.architecture.frames_per_token
+        return {0, window, -window} if self.architecture.window == "llama_cpp" else {0}
+
     def export(self, folder: Path) -> None:
         export_pretrained(self.causal_lm, self._llm_folder, folder / "llm", self.compute)
         self.encoder.feature_extractor.save_pretrained(folder / "encoder")
@@ -117,19 +138,6 @@ class Composed(SpeechLM):
         if self.architecture.window == "llama_cpp":
             samples = llama_cpp_window.count_windows(samples) * llama_cpp_window.WINDOW_SAMPLES
         return -(-count_frames(samples) // self.architecture.frames_per_token)
-
-
-def load(folder: Path, compute: Compute, recipe: Recipe) -> Composed:
-    config = read_config(folder / "config.json")
-    # The one change that a checkpoint allows: training on from it is the cheap way to a model for llama.cpp.
-    window: Window = "llama_cpp" if recipe.encoder.window == "llama_cpp" else config["window"]
-    architecture = Architecture(window, config["connector"], config["frames_per_token"])
-    model = Composed(folder / "encoder", folder / "llm", architecture, compute, Card.load(folder), recipe)
-    load_tensors(model.connector, folder / "connector.safetensors")
-    if model.encoder.memory is not None:
-        load_tensors(model.encoder.memory, folder / "memory.safetensors", optional=["stride"])
-    model.untrained, model.sources = False, (folder,)
-    return model
 
 
 def _load_encoder(folder: Path, dtype: torch.dtype) -> Any:

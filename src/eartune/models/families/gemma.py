@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from eartune.models.attention import Layout
 from eartune.models.families.languages import language_name
 from eartune.models.families.upstream import UpstreamModel
 from eartune.models.families.upstream_processor import UpstreamProcessor
+from eartune.models.layers.attention import Layout
 from eartune.models.pack import Pack
 from eartune.models.processor import AUDIO
 
 
 class GemmaProcessor(UpstreamProcessor):
-    hears_long_clips = False
+    takes_long_clips = False
 
     def load_upstream(self, folder: Path) -> Any:
         return self.assemble_upstream(folder, image_processor=None, video_processor=None)
@@ -30,6 +30,7 @@ class GemmaProcessor(UpstreamProcessor):
 
 class Gemma(UpstreamModel):
     connector_name = "embed_audio"
+    vllm_routes = ("audio",)
 
     @classmethod
     def load_weights(cls, folder: Path, dtype: torch.dtype, **options: Any) -> Any:
@@ -42,11 +43,11 @@ class Gemma(UpstreamModel):
     def look_up(self, ids: Tensor) -> tuple[Tensor, Tensor | None]:
         """The embeddings of [1, tokens] ids, and their per-layer inputs."""
 
-    def read(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
+    def forward_packed(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
         text, per_layer = self.look_up(pack.ids.masked_fill(pack.ids == AUDIO, self.processor.audio_id)[None])
         embeddings = text[0].index_copy(0, pack.audio_at, self.connect(clips).to(text.dtype))
         return self.run_decoder(embeddings, pack.positions, layout, per_layer_inputs=per_layer)
 
-    def advance(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+    def decode_step(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
         embeddings, per_layer = self.look_up(ids[None])
         return self.run_decoder(embeddings[0], positions, layout, per_layer_inputs=per_layer)

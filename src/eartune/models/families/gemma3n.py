@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, Gemma3nConfig, Gemma3nVisionConfig, PreTrainedModel
 
+from eartune.checkpoint.source import read_config
 from eartune.models.families.gemma import Gemma, GemmaProcessor
-from eartune.models.source import read_config
 
 
 class NoVisionConfig(Gemma3nVisionConfig):
@@ -75,6 +75,3 @@ class Gemma3n(Gemma):
             embeddings = torch.where((ids >= table.vocab_offset)[..., None], own.to(embeddings.dtype), embeddings)
         in_table = ids < self.decoder.config.vocab_size_per_layer_input
         return embeddings, self.decoder.get_per_layer_inputs(ids * in_table)
-
-
-load = Gemma3n

@@ -45,6 +45,3 @@ class Gemma4(Gemma):
         ids = ids.masked_fill(is_placeholder, self.decoder.config.pad_token_id)
         per_layer = self.decoder.get_per_layer_inputs(ids, None) if self.decoder.hidden_size_per_layer_input else None
         return self.decoder.embed_tokens(ids), per_layer
-
-
-load = Gemma4

@@ -13,7 +13,7 @@ _FRAMES_PER_TOKEN = 4
 
 class GlmAsrProcessor(UpstreamProcessor):
     upstream_name = "GlmAsrProcessor"
-    hears_several_clips = False
+    takes_several_clips = False
 
     def count_tokens(self, samples: int) -> int:
         return whisper_frames(samples) // _FRAMES_PER_TOKEN
@@ -31,6 +31,3 @@ class GlmAsr(UpstreamModel):
     def run_encoder(self, features: Tensor, mask: Any) -> Tensor:
         stacked = self.encoder(features).last_hidden_state.unflatten(1, (-1, _FRAMES_PER_TOKEN)).flatten(2)
         return unpadded(stacked, (mask.sum(-1) + 1) // 2 // _FRAMES_PER_TOKEN)
-
-
-load = GlmAsr

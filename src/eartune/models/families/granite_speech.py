@@ -16,14 +16,14 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import FeatureExtractionMixin, GenerationConfig
 
+from eartune.checkpoint.layer_names import lora_factor
+from eartune.checkpoint.source import read_config, weight_files
 from eartune.core.errors import EartuneError
-from eartune.models.export import Change, lora_updates
+from eartune.models.adapt.merge import WeightDelta, lora_updates
 from eartune.models.families.granite_features import GraniteFeatures
 from eartune.models.families.upstream import UpstreamModel
 from eartune.models.families.upstream_processor import UpstreamProcessor
-from eartune.models.layer_names import lora_factor
 from eartune.models.processor import CLIP
-from eartune.models.source import read_config, weight_files
 from eartune.models.strict import explained, load_companion, refuse_mismatch
 
 _LORA_WEIGHTS = "adapter_model.safetensors"
@@ -85,7 +85,7 @@ class GraniteSpeech(UpstreamModel):
         blocks = [F.pad(clip, (0, 0, 0, -len(clip) % self.connector.window_size)) for clip in clips]
         return self.connector(torch.cat(blocks)[None])[0]
 
-    def exported_changes(self) -> dict[str, Change]:
+    def exported_changes(self) -> dict[str, WeightDelta]:
         changed, bundled = super().exported_changes(), _bundled_updates(self.whole, self.sources[0], sign=-1)
         for name, change in changed.items():
             # A weight that was trained whole holds the bundled LoRA, which loading will add again.
@@ -98,7 +98,7 @@ def _in_llm(stored_name: str) -> str:
     return re.sub(r".*language_model\.(model\.)?", "", stored_name)
 
 
-def _bundled_updates(whole: Any, folder: Path, sign: int = 1) -> dict[str, Change]:
+def _bundled_updates(whole: Any, folder: Path, sign: int = 1) -> dict[str, WeightDelta]:
     """What the bundled LoRA adds to each weight, by the weight's name within the LLM."""
     file = folder / _LORA_WEIGHTS
     if not file.is_file():
@@ -122,6 +122,3 @@ def _bundled_updates(whole: Any, folder: Path, sign: int = 1) -> dict[str, Chang
     misshapen = [name for name in shapes.keys() & updates.keys() if shapes[name] != updates[name].tensor().shape]
     refuse_mismatch(file, shapes.keys() - updates.keys(), unused, misshapen)
     return updates
-
-
-load = GraniteSpeech

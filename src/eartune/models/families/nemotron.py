@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from eartune.models.export import Change, merged_state
+from eartune.checkpoint.source import read_header, weight_files
+from eartune.models.adapt.merge import WeightDelta, merged_state
 from eartune.models.families.upstream import UpstreamModel, unpadded
 from eartune.models.families.upstream_processor import HOP, UpstreamProcessor
-from eartune.models.source import read_header, weight_files
 from eartune.models.strict import refuse_mismatch
 
 _EMBEDDINGS = "llm.model.embed_tokens.weight"
@@ -21,7 +21,7 @@ _EMBEDDINGS = "llm.model.embed_tokens.weight"
 
 class NemotronProcessor(UpstreamProcessor):
     upstream_name = "Nemotron3_5TranscribeProcessor"
-    hears_several_clips = audio_first = False
+    takes_several_clips = audio_first = False
 
     def count_tokens(self, samples: int) -> int:
         return -(-(samples // HOP) // self.upstream.subsampling_factor)
@@ -31,6 +31,8 @@ class Nemotron(UpstreamModel):
     family = "nemotron"
     upstream_name = "Nemotron3_5TranscribeForConditionalGeneration"
     processor_class = NemotronProcessor
+    # vLLM has NeMo's models only through a plugin.
+    vllm_routes = ("embeddings",)
     # The speaker branch convolves over padding, and a threshold follows it.
     masks_padding = False
 
@@ -49,18 +51,15 @@ class Nemotron(UpstreamModel):
             frames = self.encoder(features, input_features_mask=mask).last_hidden_state
         return unpadded(frames, -(-mask.sum(-1) // self.encoder.config.subsampling_factor))
 
-    def exported_changes(self) -> dict[str, Change]:
+    def exported_changes(self) -> dict[str, WeightDelta]:
         """NeMo stores as one matrix what Transformers splits into the encoder's query, key and value."""
         changed = super().exported_changes()
         for index, layer in enumerate(self.encoder.asr_encoder.layers):
             if (name := f"perception.encoder.asr_encoder.layers.{index}.attn.w_qkv.weight") in changed:
-                changed[name] = Change(partial(_fused, layer.self_attn), is_update=False)
+                changed[name] = WeightDelta(partial(_fused, layer.self_attn), is_update=False)
         return changed
 
 
 def _fused(attention: nn.Module) -> Tensor:
     merged = merged_state(attention)
     return torch.cat([merged[f"{kind}_proj.weight"] for kind in "qkv"])
-
-
-load = Nemotron

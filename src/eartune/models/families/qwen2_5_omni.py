@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eartune.checkpoint.source import read_config
 from eartune.models.families.qwen2_audio import whisper_frames
 from eartune.models.families.upstream import UpstreamModel
 from eartune.models.families.upstream_processor import HOP, UpstreamProcessor, upstream_class
-from eartune.models.source import read_config
 
 
 class ThinkerProcessor(UpstreamProcessor):
@@ -26,6 +26,8 @@ class ThinkerProcessor(UpstreamProcessor):
 
 class Thinker(UpstreamModel):
     connector_name = None
+    # vLLM gives it positions on three axes, which embeddings do not carry.
+    vllm_routes = ("audio",)
     unloaded = r"^(talker|token2wav|code2wav)\."
 
     @classmethod
@@ -74,6 +76,3 @@ class Qwen25Omni(Thinker):
     processor_class = Qwen25OmniProcessor
     # The talker's voices: a pickle, which is never read.
     copied = ("spk_dict.pt",)
-
-
-load = Qwen25Omni

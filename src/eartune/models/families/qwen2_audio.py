@@ -17,7 +17,7 @@ def whisper_frames(samples: int) -> int:
 
 class Qwen2AudioProcessor(UpstreamProcessor):
     upstream_name = "Qwen2AudioProcessor"
-    hears_long_clips = False
+    takes_long_clips = False
 
     def count_tokens(self, samples: int) -> int:
         return whisper_frames(samples) // 2
@@ -35,6 +35,3 @@ class Qwen2Audio(UpstreamModel):
             config=self.encoder.config, inputs_embeds=heard[..., None].to(features.dtype), attention_mask=heard
         )
         return unpadded(self.encoder(features, attention_mask=attention).last_hidden_state, frames // 2)
-
-
-load = Qwen2Audio

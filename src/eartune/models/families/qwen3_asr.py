@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from eartune.checkpoint.source import read_config
 from eartune.core.errors import EartuneError
-from eartune.core.records import Request
+from eartune.core.records import TRANSCRIBE, Request
+from eartune.models.chat import CLIP_MARK
 from eartune.models.families.languages import language_code, language_name
 from eartune.models.families.upstream import UpstreamModel
 from eartune.models.families.upstream_processor import HOP, UpstreamProcessor
-from eartune.models.processor import CLIP
-from eartune.models.source import read_config
+from eartune.models.processor import CLIP, MessagePart, chat
 
 _MARKER = "<asr_text>"
 # Where its name for a language is not Whisper's.
@@ -29,7 +30,7 @@ def chunked_tokens(samples: int, config: Any) -> int:
 
 class Qwen3AsrProcessor(UpstreamProcessor):
     upstream_name = "Qwen3ASRProcessor"
-    hears_several_clips, lists_every_turn = False, True
+    takes_several_clips, lists_every_turn = False, True
 
     def count_tokens(self, samples: int) -> int:
         return chunked_tokens(max(samples, self.upstream.feature_extractor.min_length), self.config)
@@ -44,6 +45,12 @@ class Qwen3AsrProcessor(UpstreamProcessor):
         context = "\n".join(filter(None, [system, user.replace(CLIP, "")]))
         name = language and self.as_text(_OWN_NAMES.get(language_code(language)) or language_name(language))
         return super().render(CLIP, context, language) + (f"language {name}{_MARKER}" if name else "")
+
+    def chat_turns(self, request: Request, clips: Sequence[MessagePart]) -> list[dict[str, Any]]:
+        context = request.prompt.replace(CLIP_MARK, "") if request.prompt != TRANSCRIBE else None
+        turns = chat("\n".join(filter(None, [request.system_prompt, context])), clips)
+        opening = self.render(CLIP, None, request.language).rpartition("assistant\n")[2]
+        return [*turns, {"role": "assistant", "content": opening}] if opening else turns
 
     def target_ids(self, request: Request, text: str) -> list[int]:
         # With no language in the prompt the model names one, and "None" is its word for an unknown one.
@@ -71,6 +78,3 @@ class Qwen3Asr(UpstreamModel):
 
     def run_encoder(self, features: Tensor, mask: Any) -> Tensor:
         return self.encoder(features, input_features_mask=mask).last_hidden_state
-
-
-load = Qwen3Asr

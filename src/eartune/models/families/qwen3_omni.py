@@ -25,6 +25,3 @@ class Qwen3Omni(Thinker):
     processor_class = Qwen3OmniProcessor
     # A clip under a second is padded to the batch's longest chunk before convolutions that have no mask.
     masks_padding = False
-
-
-load = Qwen3Omni

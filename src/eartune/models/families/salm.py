@@ -10,17 +10,18 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoTokenizer, ParakeetEncoder
 
+from eartune.checkpoint.families.nemo import LLM_FOLDER, llm_folder, nemo_name, place_of, tokenizer_folder
+from eartune.checkpoint.families.salm_config import SALMConfig, StoredLoRA
+from eartune.checkpoint.info import ModelInfo
+from eartune.checkpoint.layer_names import lora_factor
+from eartune.checkpoint.source import read_config, weight_files
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
-from eartune.models.attention import accept_layouts
+from eartune.models.adapt.merge import WeightDelta, changes, lora_updates, rewrite_checkpoint, stored_changes
 from eartune.models.device import Compute
-from eartune.models.export import Change, changes, lora_updates, rewrite_checkpoint, stored_changes
-from eartune.models.families.salm_config import SALMConfig, StoredLoRA
 from eartune.models.families.salm_encoder import FastConformer, MelFeatures, parakeet_config
-from eartune.models.families.salm_layout import LLM_FOLDER, llm_folder, nemo_name, place_of, tokenizer_folder
 from eartune.models.families.salm_prompt import SALMProcessor
-from eartune.models.layer_names import lora_factor
-from eartune.models.source import Card, read_config, weight_files
+from eartune.models.layers.attention import accept_layouts
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import explained, load_companion, refuse_mismatch
 from eartune.recipe.schema import Recipe
@@ -30,8 +31,10 @@ class SALM(SpeechLM):
     """The checkpoint's own LoRA is merged on loading, so a new one may have any rank and any targets."""
 
     family = "salm"
+    # vLLM has NeMo's models only through a plugin.
+    vllm_routes = ("embeddings",)
 
-    def __init__(self, folder: Path, compute: Compute) -> None:
+    def __init__(self, folder: Path, compute: Compute, recipe: Recipe) -> None:
         config, llm_files = SALMConfig.read(folder), llm_folder(folder)
         llm_config = load_companion(AutoConfig, llm_files)
         if type(llm_config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
@@ -46,7 +49,7 @@ class SALM(SpeechLM):
         )
         tokenizer = load_companion(AutoTokenizer, tokenizer_folder(folder))
         processor = SALMProcessor(config, tokenizer, causal_lm, encoder.count_tokens)
-        super().__init__(processor, compute, Card.load(folder), [folder])
+        super().__init__(processor, compute, ModelInfo.load(folder), [folder])
         projection = nn.Linear(perception.encoder.d_model, causal_lm.get_input_embeddings().embedding_dim)
         self.encoder, self.connector, self.causal_lm = encoder, weights.fill("connector", projection), causal_lm
         self._folder, self._llm_files = folder, llm_files
@@ -130,7 +133,7 @@ class _Weights:
         target.load_state_dict(tensors)
         return target
 
-    def _merge_lora(self, lora: StoredLoRA) -> Mapping[str, Change]:
+    def _merge_lora(self, lora: StoredLoRA) -> Mapping[str, WeightDelta]:
         llm = self._tensors["llm"]
         factors = {name: llm.pop(name) for name in list(llm) if lora_factor(name)}
         updates = lora_updates(factors, lora.scale, self._folder)
@@ -147,7 +150,3 @@ class _Weights:
             [stored.get(name) or nemo_name(module, name) for name in names] for names in problems
         )
         refuse_mismatch(self._folder, missing, unused, misshapen)
-
-
-def load(folder: Path, compute: Compute, recipe: Recipe) -> SALM:
-    return SALM(folder, compute)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import ParakeetEncoderConfig
 
+from eartune.checkpoint.families.salm_config import Conformer, Preprocessor
 from eartune.core.records import SAMPLE_RATE
-from eartune.models.families.salm_config import Conformer, Preprocessor
 
 # A standard deviation needs two frames.
 _LEAST_FRAMES = 2

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from eartune.checkpoint.families.salm_config import SALMConfig
 from eartune.core.errors import EartuneError
 from eartune.core.records import TRANSCRIBE, Request
 from eartune.models.chat import CLIP_MARK, ChatProcessor
-from eartune.models.families.salm_config import SALMConfig
 from eartune.models.processor import CLIP
 
 _CANARY_PROMPT = "Transcribe the following:"

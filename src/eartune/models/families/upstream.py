@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from eartune.models.attention import accept_layouts
+from eartune.checkpoint.info import ModelInfo
+from eartune.checkpoint.source import read_header, weight_files
+from eartune.models.adapt.merge import WeightDelta, rewrite_checkpoint, stored_changes
 from eartune.models.device import Compute
-from eartune.models.export import Change, rewrite_checkpoint, stored_changes
 from eartune.models.families.upstream_processor import SHORTEST, UpstreamProcessor, upstream_class
-from eartune.models.layer_names import SPARED_BY_FAMILY
+from eartune.models.layers.attention import accept_layouts
 from eartune.models.processor import AUDIO, TokenRow
-from eartune.models.source import Card, read_header, weight_files
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import explained, load_pretrained
 from eartune.recipe.schema import Recipe
@@ -38,8 +38,8 @@ class UpstreamModel(SpeechLM):
 
     def __init__(self, folder: Path, compute: Compute, recipe: Recipe) -> None:
         whole = self.load_weights(folder, compute.dtype)
-        super().__init__(self.processor_class(folder, whole), compute, Card.load(folder), [folder])
-        self.whole, self.never_trained = whole, SPARED_BY_FAMILY.get(self.family)
+        super().__init__(self.processor_class(folder, whole), compute, ModelInfo.load(folder), [folder])
+        self.whole = whole
         accept_layouts(self.decoder)
 
     @abstractmethod
@@ -111,7 +111,7 @@ class UpstreamModel(SpeechLM):
             if (base / name).is_file():
                 shutil.copyfile(base / name, folder / name)
 
-    def exported_changes(self) -> dict[str, Change]:
+    def exported_changes(self) -> dict[str, WeightDelta]:
         base = self.sources[0]
         return stored_changes(self.whole, {name for file in weight_files(base) for name in read_header(file)}, base)
 

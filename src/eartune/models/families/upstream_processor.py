@@ -13,8 +13,8 @@ from torch import Tensor
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
-from eartune.models.chat import ChatProcessor
-from eartune.models.processor import CLIP, TokenRow
+from eartune.models.chat import CLIP_MARK, ChatProcessor
+from eartune.models.processor import CLIP, MessagePart, TokenRow, chat
 from eartune.models.strict import explained, load_companion
 
 HOP = 160
@@ -97,7 +97,16 @@ class UpstreamProcessor(ChatProcessor):
         if request.prompt == TRANSCRIBE:
             request = replace(request, prompt=self.transcription_prompt(request.language))
         # Some templates have one place for audio. `why_unfit` refuses a row that needs more.
-        return super().prompt_ids(request, samples if self.hears_several_clips else samples[:1])
+        return super().prompt_ids(request, samples if self.takes_several_clips else samples[:1])
+
+    def chat_turns(self, request: Request, clips: Sequence[MessagePart]) -> list[dict[str, Any]]:
+        prompt = self.transcription_prompt(request.language) if request.prompt == TRANSCRIBE else request.prompt
+        is_marked = prompt.count(CLIP_MARK) == len(clips)
+        content = self.content(prompt.replace(CLIP_MARK, CLIP) if is_marked else self.place_clips(prompt, len(clips)))
+        if isinstance(content, str):
+            return chat(request.system_prompt, [{"type": "text", "text": content}, *clips])
+        unsent = iter(clips)
+        return chat(request.system_prompt, [next(unsent) if part["type"] == "audio" else part for part in content])
 
     def why_unfit(self, row: TokenRow) -> str | None:
         if limit := getattr(self.upstream, "max_audio_len", None):
@@ -120,7 +129,8 @@ class UpstreamProcessor(ChatProcessor):
             return text
         items: list[dict[str, str]] = []
         for piece in text.split(CLIP):
-            items += [{"type": "text", "text": piece}] * bool(piece) + [{"type": "audio", "audio": ""}]
+            items += [{"type": "text", "text": piece}] if piece else []
+            items.append({"type": "audio", "audio": ""})
         return items[:-1]
 
     def fill_template(self, turns: list[dict[str, str]], **options: bool) -> str:

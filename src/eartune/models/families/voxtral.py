@@ -12,12 +12,13 @@ import soundfile
 from torch import Tensor
 
 from eartune.core.errors import EartuneError
-from eartune.core.records import SAMPLE_RATE, TRANSCRIBE
+from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
 from eartune.models.device import Compute
 from eartune.models.families.languages import language_code
 from eartune.models.families.upstream import UpstreamModel
 from eartune.models.families.upstream_processor import SHORTEST, UpstreamProcessor
-from eartune.models.processor import CLIP
+from eartune.models.processor import CLIP, TokenRow
+from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.schema import Recipe
 
 
@@ -35,6 +36,10 @@ class VoxtralProcessor(UpstreamProcessor):
         encoder = self.config.audio_config
         in_window = encoder.max_source_positions * encoder.hidden_size // encoder.intermediate_size
         return -(-samples // self.upstream.feature_extractor.n_samples) * in_window
+
+    def upload_task(self, request: Request, row: TokenRow) -> str | None:
+        is_plain = request.prompt == TRANSCRIBE and not request.system_prompt and len(row.samples) == 1
+        return "transcribe" if is_plain else None
 
     def features(self, wave: np.ndarray, **options: Any) -> dict[str, Tensor]:
         extractor = self.upstream.feature_extractor
@@ -84,11 +89,12 @@ class Voxtral(UpstreamModel):
     upstream_name = "VoxtralForConditionalGeneration"
     processor_class = VoxtralProcessor
 
+    @classmethod
+    def load(cls, folder: Path, compute: Compute, recipe: Recipe) -> SpeechLM:
+        if not find_spec("mistral_common"):
+            fix = "Run: pip install 'mistral-common[audio]'"
+            raise EartuneError(f"Voxtral's tokenizer needs mistral-common. {fix}", folder)
+        return super().load(folder, compute, recipe)
+
     def run_encoder(self, features: Tensor, mask: Any) -> Tensor:
         return self.encoder(features).last_hidden_state.reshape(-1, self.encoder.config.intermediate_size)
-
-
-def load(folder: Path, compute: Compute, recipe: Recipe) -> Voxtral:
-    if not find_spec("mistral_common"):
-        raise EartuneError("Voxtral's tokenizer needs mistral-common. Run: pip install 'mistral-common[audio]'", folder)
-    return Voxtral(folder, compute, recipe)

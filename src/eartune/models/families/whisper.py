@@ -1,6 +1,7 @@
 """Whisper as a recogniser in its own right. Its decoder takes the LLM's place, and hears through cross-attention."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,29 +10,31 @@ from torch import Tensor, nn
 from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
 
+from eartune.checkpoint.info import ModelInfo
+from eartune.checkpoint.source import read_config
 from eartune.core.errors import EartuneError, suggest
 from eartune.core.files import write_json
-from eartune.core.records import TRANSCRIBE, Request
-from eartune.models.adapt import trainable
-from eartune.models.attention import Layout, Segments, accept_layouts
+from eartune.core.records import TRANSCRIBE, Request, Segment
+from eartune.models.adapt.merge import export_pretrained
+from eartune.models.adapt.parts import trainable
 from eartune.models.device import Compute
-from eartune.models.export import export_pretrained
 from eartune.models.families.languages import language_code
-from eartune.models.kv_cache import Prefill, Step
+from eartune.models.layers.attention import Layout, Segments, accept_layouts
+from eartune.models.layers.kv_cache import Prefill, Step
+from eartune.models.layers.whisper_encoder import WindowedEncoder, count_frames, keys_with_memory
 from eartune.models.pack import Pack
 from eartune.models.processor import Processor, TokenRow
-from eartune.models.source import Card, read_config
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import load_companion, load_pretrained
-from eartune.models.whisper_encoder import WindowedEncoder, count_frames, keys_with_memory
 from eartune.recipe.schema import Recipe
 
 # While the encoder trains, the padding that the export will compute drifts from the one remembered.
 _STEPS_BETWEEN_MEMORIES = 10
+_TIMESTAMP_SECONDS = 0.02
 
 
 class WhisperProcessor(Processor):
-    hears_long_clips = hears_several_clips = follows_prompts = False
+    takes_long_clips = takes_several_clips = follows_prompts = False
 
     def __init__(self, tokenizer: Any, whisper: Any, task: str) -> None:
         super().__init__(tokenizer)
@@ -44,9 +47,7 @@ class WhisperProcessor(Processor):
         self.languages = {name.strip("<|>"): token for name, token in getattr(config, "lang_to_id", {}).items()}
         if not getattr(config, "is_multilingual", True):
             self.languages = {}
-        # What follows the language, in a model that has languages.
-        self.closing = [config.task_to_id[task]] if self.languages else []
-        self.closing.append(config.no_timestamps_token_id)
+        self.no_timestamps, self._task = config.no_timestamps_token_id, task
         self.tasks: dict[str, int] = config.task_to_id if self.languages else {}
 
     def audio_tokens(self, samples: int) -> int:
@@ -57,18 +58,42 @@ class WhisperProcessor(Processor):
         return len(row.inputs) + sum(map(self.audio_tokens, row.samples))
 
     def prompt_ids(self, request: Request, samples: Sequence[int]) -> list[int]:
-        """With no language the prompt stops short, and `constrain` has the model choose one."""
+        """With no language the prompt stops short, and `mask_logits` has the model choose one."""
         if not self.languages:
-            return [self.start, *self.closing]
+            return [self.start, self.no_timestamps]
         if not request.language:
             return [self.start]
-        # A run that teaches translation still asks for transcripts of its guard.
-        task = self.tasks["transcribe"] if request.prompt == TRANSCRIBE else self.closing[0]
-        return [self.start, self.languages[self.language_code(request.language)], task, self.closing[-1]]
+        language = self.languages[self.language_code(request.language)]
+        return [self.start, language, self.tasks[self.task_for(request)], self.no_timestamps]
+
+    def task_for(self, request: Request) -> str:
+        """A run that teaches translation still asks for transcripts of its guard."""
+        return "transcribe" if request.prompt == TRANSCRIBE or not self.languages else self._task
+
+    def row(self, request: Request, samples: Sequence[int], target: str | None = None) -> TokenRow:
+        row = super().row(request, samples, target)
+        # The task follows the language, which the model has yet to write.
+        return replace(row, forced={1: self.tasks[self.task_for(request)]}) if row.prompt == [self.start] else row
+
+    def timed_row(self, request: Request, samples: Sequence[int], segments: Sequence[Segment]) -> TokenRow:
+        target = []
+        for segment in segments:
+            start, end = (
+                self.no_timestamps + 1 + round(at / _TIMESTAMP_SECONDS) for at in (segment["start"], segment["end"])
+            )
+            target += [start, *self.target_ids(request, segment["text"])[:-1], end]
+        prompt = [token for token in self.prompt_ids(request, samples) if token != self.no_timestamps]
+        return TokenRow(prompt, tuple(samples), [*target, self.terminator])
+
+    def upload_task(self, request: Request, row: TokenRow) -> str:
+        return self.task_for(request)
 
     def target_ids(self, request: Request, text: str) -> list[int]:
         if self.languages and not request.language:
             raise EartuneError("Whisper must be told the language that it trains on. Pass --language, such as en.")
+        return self.answer_ids(request, text)
+
+    def answer_ids(self, request: Request, text: str) -> list[int]:
         return super().target_ids(request, f" {text}" if text else "")
 
     def language_code(self, language: str) -> str:
@@ -83,6 +108,7 @@ class Whisper(SpeechLM):
     """It always decodes with its native 30 s window. `encoder.window` only chooses how it trains."""
 
     family = "whisper"
+    vllm_routes = ("audio",)
     shares_prefix = False
     defaults: ClassVar[dict[str, Any]] = {"lora.targets": "all"}
     processor: WhisperProcessor
@@ -93,11 +119,11 @@ class Whisper(SpeechLM):
             raise EartuneError("encoder.window=llama_cpp is for a model made from --encoder and --llm. Leave it unset.")
         if recipe.encoder.window == "true_length":
             raise EartuneError("Whisper's decoder fails without padding. Set encoder.window to memory or padded.")
-        whisper, card = load_pretrained(WhisperForConditionalGeneration, folder, compute.dtype), Card.load(folder)
+        whisper, info = load_pretrained(WhisperForConditionalGeneration, folder, compute.dtype), ModelInfo.load(folder)
         accept_layouts(whisper)
-        task = "translate" if (recipe.task or card.task) == "translation" else "transcribe"
+        task = "translate" if (recipe.task or info.task) == "translation" else "transcribe"
         super().__init__(
-            WhisperProcessor(load_companion(AutoTokenizer, folder), whisper, task), compute, card, [folder]
+            WhisperProcessor(load_companion(AutoTokenizer, folder), whisper, task), compute, info, [folder]
         )
         self.whisper, self._task = whisper, task
         features = load_companion(WhisperFeatureExtractor, folder)
@@ -125,11 +151,11 @@ class Whisper(SpeechLM):
     def encode_for_training(self, waves: Sequence[Tensor]) -> list[Tensor]:
         return self.encoder(waves)
 
-    def calibrate(self, waves: Sequence[Tensor], step: int) -> None:
+    def update_padding_memory(self, waves: Sequence[Tensor], step: int) -> None:
         if step == 0 or (step % _STEPS_BETWEEN_MEMORIES == 0 and trainable(self.encoder)):
             self.encoder.remember(waves)
 
-    def calibration(self) -> dict[str, Tensor]:
+    def padding_memory(self) -> dict[str, Tensor]:
         buffers = self.encoder.memory.named_buffers("memory") if self.encoder.memory else ()
         return {name: tensor for name, tensor in buffers if tensor.is_floating_point()}
 
@@ -137,23 +163,28 @@ class Whisper(SpeechLM):
         short = any(len(clip) < self.encoder.window_frames for clip in clips)
         return torch.cat([*clips, self.encoder.memory.output] if short and self.encoder.memory else list(clips))
 
-    def read(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
+    def forward_packed(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
         keys = keys_with_memory([len(clip) for clip in clips], self.encoder.window_frames)
-        listening = _Listening(layout, Segments(pack.lengths, keys, causal=False, device=pack.ids.device))
+        attention = _CrossAttention(layout, Segments(pack.lengths, keys, causal=False, device=pack.ids.device))
         audio = self.connect(clips)[None]
         return self.run_decoder(
-            self.decoder.embed_tokens(pack.ids), pack.positions, listening, encoder_hidden_states=audio
+            self.decoder.embed_tokens(pack.ids), pack.positions, attention, encoder_hidden_states=audio
         )
 
-    def advance(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
+    def decode_step(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
         tokens = self.decoder.embed_tokens(ids)
         # The audio's keys are in the cache. A stand-in frame makes each layer run its cross-attention.
-        return self.run_decoder(tokens, positions, _Listening(layout, None), encoder_hidden_states=tokens[None, :1])
+        return self.run_decoder(
+            tokens, positions, _CrossAttention(layout, None), encoder_hidden_states=tokens[None, :1]
+        )
 
-    def constrain(self, logits: Tensor, positions: Tensor) -> Tensor:
+    def without_padding(self, clip: Tensor, samples: int) -> Tensor:
+        return clip[: count_frames(samples)]
+
+    def mask_logits(self, logits: Tensor, positions: Tensor) -> Tensor:
         return logits.masked_fill(self._ruled_out[positions.clamp(max=len(self._ruled_out) - 1)], -torch.inf)
 
-    def permit(self, opening_tokens: set[int], tokens: set[int]) -> None:
+    def unsuppress_tokens(self, opening_tokens: set[int], tokens: set[int]) -> None:
         config = self.whisper.generation_config
         config.suppress_tokens = sorted(set(config.suppress_tokens or ()) - tokens)
         config.begin_suppress_tokens = sorted(set(config.begin_suppress_tokens or ()) - opening_tokens)
@@ -173,13 +204,18 @@ class Whisper(SpeechLM):
             "return_timestamps": False,
         }
         for row, clip in zip(rows, clips, strict=True):
-            heard, prompt = BaseModelOutput(clip[None]), row.prompt
+            encoded, prompt = BaseModelOutput(clip[None]), row.prompt
             if codes and len(prompt) == 1:
-                prompt = [*prompt, int(whisper.detect_language(encoder_outputs=heard)), *processor.closing]
+                prompt = [
+                    *prompt,
+                    int(whisper.detect_language(encoder_outputs=encoded)),
+                    row.forced[1],
+                    processor.no_timestamps,
+                ]
             task = "transcribe" if processor.tasks.get("transcribe") in prompt else self._task
             told = {"task": task, "language": codes[prompt[1]]} if codes else {}
             most = min(limit, processor.max_positions - len(prompt))
-            tokens = whisper.generate(encoder_outputs=heard, **self.greedy(most) | rules | told)
+            tokens = whisper.generate(encoder_outputs=encoded, **self.greedy(most) | rules | told)
             answers.append([*prompt[len(row.prompt) :], *tokens[0].tolist(), processor.terminator])
         return answers
 
@@ -189,15 +225,15 @@ class Whisper(SpeechLM):
         settings = {"suppress_tokens": config.suppress_tokens, "begin_suppress_tokens": config.begin_suppress_tokens}
         if self.processor.languages:
             # Other tools then ask for what was trained, and do not guess the language.
-            language = self.card.language and self.processor.language_code(self.card.language)
+            language = self.info.language and self.processor.language_code(self.info.language)
             settings |= {"task": self._task, "language": language, "forced_decoder_ids": None}
         write_json(file, read_config(file) | settings)
 
     def _rules(self) -> Tensor:
         """For each position of the prompt, and then for all later ones, the tokens that may not come next."""
         config, processor = self.whisper.generation_config, self.processor
-        choices = [list(processor.languages.values())] if processor.languages else []
-        choices += [[token] for token in processor.closing]
+        choices = [list(processor.languages.values()), list(processor.tasks.values())] if processor.languages else []
+        choices.append([processor.no_timestamps])
         rules = torch.ones(len(choices) + 2, self.whisper.config.vocab_size, dtype=torch.bool)
         for position, allowed in enumerate(choices):
             rules[position, allowed] = False
@@ -208,7 +244,7 @@ class Whisper(SpeechLM):
         return rules
 
 
-class _Listening:
+class _CrossAttention:
     """Self-attention goes to the layout. Cross-attention goes to each row's audio, which decoding keeps cached."""
 
     def __init__(self, layout: Layout, audio: Segments | None) -> None:
@@ -225,7 +261,3 @@ class _Listening:
             self._layout.store_evenly(layer, key, value)
         assert self._audio
         return self._audio.attend(layer, query, key, value, scale, window)
-
-
-def load(folder: Path, compute: Compute, recipe: Recipe) -> Whisper:
-    return Whisper(folder, compute, recipe)

@@ -1,10 +1,10 @@
 from typing import Any
 
+from eartune.core.errors import require_positive
 from eartune.core.files import StrPath
 from eartune.data.columns import Columns
 from eartune.data.leaks import NGRAM_WORDS, find_leaks
 from eartune.data.read import read_examples
-from eartune.workflows.data.manifests import require_positive
 
 
 def data_leaks(

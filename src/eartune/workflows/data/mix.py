@@ -8,7 +8,7 @@ from eartune.core.files import StrPath
 from eartune.data.blend import blend_counts, blend_indices, parse_weighted
 from eartune.data.columns import Columns
 from eartune.data.read import MOST_ROWS, UniqueNames, read_examples
-from eartune.workflows.data.manifests import claim, save
+from eartune.data.write import claim_manifest, save_manifest
 
 
 def data_mix(
@@ -23,7 +23,7 @@ def data_mix(
     """Write a shuffled blend of sources such as "a.json:0.6". A set that is too small for its share is repeated."""
     if isinstance(sources, str | os.PathLike) or not sources or (rows is not None and not 0 < rows <= MOST_ROWS):
         raise UsageError(f"a mix needs a list of sources, and from 1 to {MOST_ROWS:,} rows.")
-    claim(out, overwrite)
+    claim_manifest(out, overwrite)
     paths, weights = zip(*(parse_weighted(os.fspath(source)) for source in sources), strict=True)
     sets = [read_examples(path, columns) for path in paths]
     sizes, pool = list(map(len, sets)), [example for examples in sets for example in examples]
@@ -37,4 +37,4 @@ def data_mix(
     notes = [
         f"{count:,} rows from the {size:,} of {path}." for count, size, path in zip(counts, sizes, paths, strict=True)
     ]
-    return save(out, mixed) | {"rows_by_source": counts, "notes": notes}
+    return save_manifest(out, mixed) | {"rows_by_source": counts, "notes": notes}

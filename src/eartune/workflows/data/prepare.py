@@ -1,16 +1,17 @@
 from pathlib import Path
 from typing import Any
 
-from eartune.core.errors import EartuneError, UsageError, suggest
+from eartune.core.errors import UsageError, require_positive, suggest
 from eartune.core.files import StrPath, atomic, write_json
+from eartune.core.outputs import claim_folder
 from eartune.data.catalog.build import add_audio, add_prompts, divide, read_labels
 from eartune.data.catalog.declaration import Benchmark, load_catalog
 from eartune.data.catalog.shards import Shards
 from eartune.data.mismatch import labels_of
 from eartune.data.problems import count_of
 from eartune.data.select import sample
+from eartune.data.write import save_manifest
 from eartune.tasks.registry import TASKS
-from eartune.workflows.data.manifests import require_positive, save
 
 _FORMAT_VERSION = 1
 
@@ -32,8 +33,7 @@ def data_prepare(
     benchmark = _find(name, language, annotations)
     require_positive(rows=rows)
     folder = Path(out).resolve()
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise EartuneError("this exists and is not an empty folder. Choose a new one.", out)
+    claim_folder(folder)
     shards = Shards(benchmark, Path(copy) if copy else None)
     splits = divide(
         benchmark, read_labels(benchmark, shards, language, Path(annotations) if annotations else None), seed
@@ -64,7 +64,7 @@ def data_prepare(
         if unreadable := len(chosen) - len(add_audio(chosen, shards, scratch / "audio")):
             summary["warnings"].append(f"{count_of(unreadable, 'row')} left out for audio that cannot be read.")
         for split, examples in splits.items():
-            saved = save(scratch / f"{split}.json", [example for example in examples if example.audio])
+            saved = save_manifest(scratch / f"{split}.json", [example for example in examples if example.audio])
             summary["splits"][split] = saved | {"file": str(Path(out, f"{split}.json"))}
         write_json(scratch / "benchmark.json", summary)
     return summary

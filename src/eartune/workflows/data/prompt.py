@@ -8,7 +8,7 @@ from eartune.data.columns import Columns
 from eartune.data.mismatch import labels_of
 from eartune.data.read import read_examples
 from eartune.data.templates import fill
-from eartune.workflows.data.manifests import claim, save
+from eartune.data.write import claim_manifest, save_manifest
 
 _MOST_LABELS = 1000
 
@@ -31,7 +31,7 @@ def data_prompt(
     choices = [templates] if isinstance(templates, str) else list(templates)
     if not choices:
         raise UsageError("give at least one --template.")
-    claim(out, overwrite)
+    claim_manifest(out, overwrite)
     examples = read_examples(source, columns)
     shared = {}
     if any("{labels}" in template for template in choices):
@@ -47,4 +47,4 @@ def data_prompt(
             raise EartuneError(error.message, example.file, example.line) from None
     gives_away = any(f"{{{target_field}}}" in template for template in choices)
     warnings = [f"The prompt holds {{{target_field}}}, so a model can read its target there."] if gives_away else []
-    return save(out, examples) | {"warnings": warnings}
+    return save_manifest(out, examples) | {"warnings": warnings}

@@ -6,7 +6,7 @@ from eartune.core.files import StrPath
 from eartune.data.columns import Columns
 from eartune.data.read import read_examples
 from eartune.data.split import hold_out_shares
-from eartune.workflows.data.manifests import claim, save
+from eartune.data.write import claim_manifest, save_manifest
 
 
 def data_split(
@@ -27,6 +27,6 @@ def data_split(
     shares = {name: share for name, share in (("test", test), ("dev", dev)) if share}
     files = {name: Path(out, f"{name}.json") for name in ("train", *shares)}
     for file in files.values():
-        claim(file, overwrite)
+        claim_manifest(file, overwrite)
     splits, notes = hold_out_shares(read_examples(source, columns), shares, seed, stratify, by)
-    return {"splits": {name: save(files[name], examples) for name, examples in splits.items()}, "notes": notes}
+    return {"splits": {name: save_manifest(files[name], examples) for name, examples in splits.items()}, "notes": notes}

@@ -1,12 +1,12 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from eartune.core.errors import UsageError
+from eartune.core.errors import UsageError, require_positive
 from eartune.core.files import StrPath
 from eartune.data.columns import Columns
 from eartune.data.read import read_examples
 from eartune.data.select import matching, sample
-from eartune.workflows.data.manifests import claim, require_positive, save
+from eartune.data.write import claim_manifest, save_manifest
 
 
 def data_subset(
@@ -25,6 +25,6 @@ def data_subset(
     require_positive(rows=rows, hours=hours)
     if rows is None and hours is None and (per or not where):
         raise UsageError("say how much to keep, with --rows or --hours.")
-    claim(out, overwrite)
+    claim_manifest(out, overwrite)
     wanted = {field: [values] if isinstance(values, str) else values for field, values in (where or {}).items()}
-    return save(out, sample(matching(read_examples(source, columns), wanted), seed, rows, hours, per))
+    return save_manifest(out, sample(matching(read_examples(source, columns), wanted), seed, rows, hours, per))

@@ -1,0 +1,1 @@
+"""What is known of each family without loading it."""

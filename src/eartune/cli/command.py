@@ -1,0 +1,117 @@
+"""Turns a verb's function into a command: adds the options that verbs share, and prints the result."""
+
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Mapping
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from eartune.core.errors import UsageError
+from eartune.core.files import json_line
+from eartune.core.progress import logger
+
+Model = Annotated[str, typer.Option(help="A model folder, a run folder or a Hub name.")]
+RunFolder = Annotated[Path, typer.Option(help="The run folder. Repeat the command to resume it.")]
+
+# Groups of shared options, for `command`.
+ASKING = ("prompt", "language", "settings")
+READING = ("task", "target_field", "normalizer", "columns", "skip_bad")
+
+
+class Output(NamedTuple):
+    """What `--json` prints, what is printed without it, and whether the exit status is 1."""
+
+    result: Mapping[str, Any]
+    text: str
+    failed: bool = False
+
+
+Verb = Callable[..., Output | None]
+
+
+def _shared_options(
+    *,
+    task: Annotated[
+        str | None, typer.Option(help="Default: the task that the model was tuned for, or else asr.")
+    ] = None,
+    target_field: Annotated[str | None, typer.Option(help="The field of the reference. Default: the task's.")] = None,
+    prompt: Annotated[str | None, typer.Option(help="For rows with no `context` of their own.")] = None,
+    language: Annotated[str | None, typer.Option(help="For rows with no `lang` of their own, such as en.")] = None,
+    normalizer: Annotated[str | None, typer.Option(help="default, none, english, basic or leaderboard.")] = None,
+    engine: Annotated[str | None, typer.Option(help="builtin (the default) or vllm.")] = None,
+    epochs: Annotated[int | None, typer.Option(min=1, help="Default: from the amount of data.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The same seed gives the same result. Default: 0.")] = None,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", metavar="FIELD=COLUMN", help="Such as text=sentence. Repeatable.")
+    ] = None,
+    skip_bad: Annotated[bool, typer.Option("--skip-bad", help="Leave bad rows out, and count them.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")] = False,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting. Repeatable.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout and nothing else.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print no progress, only warnings and the result.")] = False,
+) -> None:
+    """Only its signature is used."""
+
+
+def command(*shared: str, like: Callable[..., None] | None = None) -> Callable[[Verb], Callable[..., None]]:
+    """The verb gets the `shared` options, and those of the command that it is `like`, as `**options`.
+
+    Those that were left out are not among them, so the Python function's defaults apply.
+    """
+
+    def wrap(verb: Verb) -> Callable[..., None]:
+        own = {name: each for name, each in inspect.signature(verb).parameters.items() if name != "options"}
+        known = inspect.signature(_shared_options).parameters
+        added = {name: known[name] for name in (*shared, "as_json", "quiet")}
+        parameters = own | (dict(inspect.signature(like).parameters) if like else {}) | added | own
+
+        @wraps(verb)
+        def run(quiet: bool, as_json: bool, **values: Any) -> None:
+            logger().setLevel(logging.WARNING if quiet else logging.INFO)
+            values = _parsed(values) | {"as_json": as_json if "as_json" in own else None}
+            output = verb(**{name: value for name, value in values.items() if name in own or value is not None})
+            if output:
+                emit(output, as_json)
+                if output.failed:
+                    raise typer.Exit(1)
+
+        signature = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in parameters.values()])
+        run.__signature__ = signature  # type: ignore[attr-defined]
+        return run
+
+    return wrap
+
+
+def arguments(variables: dict[str, Any]) -> dict[str, Any]:
+    """A verb's `locals()` as keywords for its Python function."""
+    given = {name: value for name, value in variables.items() if value is not None and name != "as_json"}
+    return given.pop("options", {}) | given
+
+
+def emit(output: Output, as_json: bool) -> None:
+    # UTF-8 like every file that eartune writes, because the locale's encoding may lack a transcript's letters.
+    sys.stdout.buffer.write(
+        json_line(output.result) if as_json else f"{output.text}\n".encode(errors="surrogateescape")
+    )
+    sys.stdout.flush()
+
+
+def parse_pairs(option: str, given: list[str] | None, example: str) -> dict[str, str]:
+    if wrong := [pair for pair in given or () if "=" not in pair or not pair.partition("=")[0].strip()]:
+        raise UsageError(f"{option} takes a name and a value, such as {example}, not {wrong[0]!r}.")
+    return {name.strip(): value for name, _, value in (pair.partition("=") for pair in given or ())}
+
+
+def _parsed(values: dict[str, Any]) -> dict[str, Any]:
+    if values.get("settings"):
+        values["settings"] = parse_pairs("--set", values["settings"], "lora.rank=16")
+    if values.get("columns"):
+        pairs = parse_pairs("--column", values["columns"], "text=sentence")
+        values["columns"] = {field: column.strip() for field, column in pairs.items()}
+    return values

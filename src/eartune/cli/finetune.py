@@ -1,0 +1,71 @@
+"""`finetune`, and the verbs that plan, demonstrate and show its run: `plan`, `demo` and `report`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import eartune
+from eartune.cli.command import ASKING, READING, Output, RunFolder, arguments, command
+from eartune.finetuning.distributed.launch import is_worker
+from eartune.results.report import Report
+
+
+@command(*READING, *ASKING, "epochs", "seed", "engine")
+def finetune(
+    train: Annotated[list[str], typer.Option(metavar="DATA[:WEIGHT]", help="Repeat it to blend several sets.")],
+    out: RunFolder,
+    model: Annotated[str | None, typer.Option(help="A speech model to adapt: a folder or a Hub name.")] = None,
+    encoder: Annotated[str | None, typer.Option(help="Or a Whisper model, whose encoder is joined to --llm.")] = None,
+    llm: Annotated[str | None, typer.Option(help="A causal language model, for --encoder.")] = None,
+    dev: Annotated[str | None, typer.Option(help="Chooses the checkpoint. Default: split off train.")] = None,
+    test: Annotated[str | None, typer.Option(help="Decoded once, for the verdict.")] = None,
+    guard: Annotated[str | None, typer.Option(help="General speech that must not get worse.")] = None,
+    rival: Annotated[str | None, typer.Option(help="Another model, scored beside the result.")] = None,
+    phrasings: Annotated[
+        list[str] | None,
+        typer.Option("--phrasing", help='Another wording of the prompt to train on, or "" for none. Repeatable.'),
+    ] = None,
+    recipe: Annotated[Path | None, typer.Option(help="A YAML file of settings.")] = None,
+    devices: Annotated[int | None, typer.Option(min=1, help="Train and decode on this many GPUs of this host.")] = None,
+    parallel: Annotated[str, typer.Option(help="ddp copies the model to each device; fsdp divides its LLM.")] = "ddp",
+    **options: Any,
+) -> Output | None:
+    """Train on labelled recordings, and prove whether the model got better."""
+    report = eartune.finetune(**arguments(locals()))
+    return None if is_worker() else run_output(report, out)
+
+
+@command(like=finetune)
+def plan(
+    train: Annotated[list[str] | None, typer.Option(metavar="DATA[:WEIGHT]", help="As for finetune.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Where the run would go. Nothing is written there.")] = None,
+    price: Annotated[float | None, typer.Option(min=0, help="Of one device for an hour, to get the cost.")] = None,
+    **options: Any,
+) -> Output:
+    """Before training: what is measured, what the data can show, and the time, memory, disk and cost."""
+    result = eartune.plan(**arguments(locals()))
+    from eartune.reporting.advice import describe_plan
+
+    return Output(result, describe_plan(result))
+
+
+@command()
+def demo(out: RunFolder = Path("runs/demo")) -> Output:
+    """Fine-tune on synthetic speech. Needs no data, and takes a few minutes."""
+    return run_output(eartune.demo(out), out)
+
+
+@command()
+def report(run: Path) -> Output:
+    """Print a finished run's summary, and write its report.html again."""
+    return run_output(eartune.report(run), run)._replace(failed=False)
+
+
+def run_output(report: Report, folder: Path) -> Output:
+    from eartune.reporting.summary import describe_run
+    from eartune.runs.run import Run
+
+    run, exported = Run(folder), report["verdict"]["exported"]
+    model = f"\nModel:  {run.model}" if exported else ""
+    return Output(report, f"{describe_run(report)}\n\nReport: {run.page}{model}", failed=not exported)

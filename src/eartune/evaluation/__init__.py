@@ -1,0 +1,1 @@
+"""Running a model on labelled rows: predictions, checks, prompt search, probes and ensembles."""

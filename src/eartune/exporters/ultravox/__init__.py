@@ -1,0 +1,1 @@
+"""A composed model in Ultravox's architecture, which vLLM and llama.cpp serve."""

@@ -1,0 +1,61 @@
+"""A composed model's files, for the runtimes that serve Ultravox's architecture: vLLM and llama.cpp."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from torch import Tensor
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+
+from eartune.checkpoint.families.composed import COMPOSED
+from eartune.checkpoint.families.registry import family_of
+from eartune.checkpoint.info import ModelInfo
+from eartune.checkpoint.source import read_config, weight_files
+from eartune.core.errors import EartuneError
+from eartune.exporters.ultravox.chat_template import serving_template
+from eartune.models.chat import ChatProcessor
+from eartune.models.strict import explained, load_companion
+
+
+def require_composed(folder: Path, form: str, otherwise: str) -> None:
+    if (family := family_of(folder)) is not COMPOSED:
+        raise EartuneError(
+            f"--format {form} holds a model made from --encoder and --llm, and this one is {family.name}. {otherwise}",
+            folder,
+        )
+
+
+class ComposedFiles:
+    """The settings and the tokenizer. Weights stay on disk until they are asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        config = read_config(folder / "config.json")
+        self.folder, self.info = folder, ModelInfo.load(folder)
+        self.window, self.connector = config["window"], config["connector"]
+        self.frames_per_token: int = config["frames_per_token"]
+        self.encoder_config = read_config(folder / "encoder/config.json")
+        self.llm_config = load_companion(AutoConfig, folder / "llm")
+        self.tokenizer = load_companion(AutoTokenizer, folder / "llm")
+        with explained(folder), torch.device("meta"):
+            shell = AutoModelForCausalLM.from_config(self.llm_config, trust_remote_code=False)
+        if (folder / "llm/generation_config.json").is_file():
+            shell.generation_config = load_companion(GenerationConfig, folder / "llm")
+        processor = ChatProcessor(self.tokenizer, shell, audio_tokens=lambda samples: 1)
+        self.terminator, self.stop_ids = processor.terminator, processor.stop_ids
+        self.chat_template = serving_template(processor.template, self.info)
+
+    def encoder_tensors(self) -> Iterator[tuple[str, Tensor]]:
+        return stored_tensors(self.folder / "encoder/model.safetensors")
+
+    def connector_tensors(self) -> Iterator[tuple[str, Tensor]]:
+        return stored_tensors(self.folder / "connector.safetensors")
+
+    def llm_files(self) -> list[Path]:
+        return weight_files(self.folder / "llm")
+
+
+def stored_tensors(file: Path) -> Iterator[tuple[str, Tensor]]:
+    with explained(file), safe_open(file, "pt") as stored:
+        for name in stored.keys():  # noqa: SIM118 - it is no mapping
+            yield name, stored.get_tensor(name)

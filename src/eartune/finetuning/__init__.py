@@ -1,0 +1,1 @@
+"""The stages of `finetune`, which `plan` and `diagnose` share."""

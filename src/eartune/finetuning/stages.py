@@ -1,0 +1,249 @@
+"""The stages of a run, in order. Whatever finished before a restart is not done again."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from eartune.core.errors import EartuneError
+from eartune.core.files import atomic, write_json_lines
+from eartune.core.progress import logger, say
+from eartune.evaluation.checks import Losses, check_export, check_listening, check_shortcut, measure_losses
+from eartune.evaluation.diagnosis import answers_to_silence, diagnose_model, sample_beside_run
+from eartune.evaluation.predict import Predictor
+from eartune.evaluation.probe import ProbeFitter
+from eartune.evaluation.prompt_search import choose_prompt
+from eartune.finetuning.context import Baseline, Context
+from eartune.finetuning.distributed.coordinator import Coordinator
+from eartune.finetuning.forecast import describe_workload, forecast_from_run
+from eartune.finetuning.inputs import RunInputs
+from eartune.finetuning.setup import searches_prompts, set_up
+from eartune.finetuning.style import check_style
+from eartune.models.adapt.four_bit import release_originals
+from eartune.models.adapt.parts import trainable
+from eartune.models.audio_encoder import AudioEncoder
+from eartune.models.loading import load_model
+from eartune.reporting.advice import workload_lines
+from eartune.results import wording
+from eartune.results.report import Basis, Diagnosis, Rival, Split
+from eartune.results.score import score_rows
+from eartune.results.types import Comparison, Score
+from eartune.runs.averaging import BASE_STEP, Weights, name_of, step_name
+from eartune.runs.run import Run
+from eartune.runs.selection import Candidate, check_selection, select_checkpoint
+from eartune.runs.splits import in_sample_order
+from eartune.training.checkpoints import Checkpoints
+from eartune.training.distributed.ranks import Ranks
+
+_KEPT_TRAIN_ROWS, _EXPORT_ROWS, _VERIFIED_ROWS = 500, 16, 4
+# Beside a fine-tune, a probe must cost next to nothing.
+_MOST_PROBE_ROWS, _MOST_PROBE_LABELS = 4000, 100
+
+
+def begin(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks: Ranks | None) -> Context:
+    """Load the model, choose the prompt, resolve the settings, and take the folder."""
+    coordinator, opening = Coordinator(ranks), time.perf_counter()
+    model = coordinator.open(inputs.bases, inputs.recipe)
+    loading_seconds = time.perf_counter() - opening
+    sweep = run.sweep() if run.has_recipe else None
+    if not run.has_recipe and searches_prompts(model, inputs):
+        sweep = choose_prompt(model, inputs.recipe, inputs.task, inputs.splits)
+    setup = set_up(model, inputs, coordinator.ranks, sweep["prompt"] if sweep else None)
+    workload = describe_workload(setup, run, coordinator.ranks.size)
+    if workload["free_disk_gb"] < workload["disk_gb"]:
+        needs = f"checkpoints and the export need {workload['disk_gb']:.1f} GB"
+        cause = f"{needs}, and this disk has room for {workload['free_disk_gb']:.1f} GB."
+        raise EartuneError(f"{cause} Free some space, or choose another --out.", run.folder)
+    coordinator.send("prepare", setup.recipe, setup.trainer.train_set)
+    setup.predictor.distribute = coordinator.distribute
+    # Only now is the folder taken, so that after a failure up to here the settings can change under the same --out.
+    run.begin(fingerprints, inputs.bases, inputs.args.recipe, setup.recipe, sweep)
+    say("\n".join(["Plan", *workload_lines(workload)]))
+    overheads = {"start": time.perf_counter() - inputs.started, "export": 2 * loading_seconds}
+    examples = setup.builder.for_checks(setup.trainer.train_set)
+    return Context(
+        **vars(setup),
+        run=run,
+        coordinator=coordinator,
+        sweep=sweep,
+        workload=workload,
+        overheads=overheads,
+        checked=examples,
+    )
+
+
+def measure_baseline(context: Context) -> Baseline:
+    model, inputs = context.model, context.inputs
+    for split in inputs.splits.held_out:
+        context.decode(split, "baseline")
+    on_dev = context.held_out.rows["dev", "baseline"]
+    _announce("Untrained baseline" if model.untrained else "Baseline", score_rows(inputs.task, on_dev))
+    on_silence = answers_to_silence(context.sampler)
+    if not model.untrained:
+        check_style(
+            [example.target for example in context.trainer.train_set.examples], on_dev, inputs.task, inputs.checks
+        )
+    return Baseline(measure_losses(model, context.checked[:_EXPORT_ROWS], context.predictor.encoder), on_silence)
+
+
+def train(context: Context) -> None:
+    """Train, and decode dev at each candidate checkpoint."""
+    model, trainer = context.model, context.trainer
+
+    def evaluate(step: int) -> dict[str, float]:
+        score = score_rows(context.inputs.task, context.decode("dev", step_name(step)))
+        _announce(f"Step {step}", score)
+        if not context.forecast:
+            context.forecast = forecast_from_run(context, context.workload, context.overheads, step)
+            say(f"At this pace the run takes about {wording.duration(context.forecast['total_seconds'])} in all.")
+        return {f"dev/{score['metric']}": score["value"]}
+
+    model.unsuppress_tokens(trainer.train_set.opening_tokens, trainer.train_set.tokens)
+    if context.can_return_to_base:
+        model.save_reference(context.run.checkpoint(step_name(BASE_STEP)))
+    # A frozen encoder is probed afterwards, from the cache that training filled. One that trains must be probed before.
+    if encoder_trains := bool(trainable(model.parts()["encoder"])):
+        _fit_probe(context, AudioEncoder(model, training=True), AudioEncoder(model, training=True))
+    position = context.coordinator.train(trainer, context.run, evaluate)
+    if not encoder_trains:
+        _fit_probe(context, trainer.encoder, context.predictor.encoder or AudioEncoder(model))
+    skipped = [f"Step {step} was not finite, and was not applied." for step in position.skipped]
+    context.inputs.checks.warn_or_pass("finite_loss", skipped, "Every step's loss and gradient were finite.")
+
+
+def select(context: Context) -> tuple[Candidate, list[Candidate]]:
+    """Load the best candidate by what it decodes on dev and the guard. Also returns all that were tried."""
+    checkpoints, held_out, tolerance = (
+        Checkpoints(context.run, context.model),
+        context.held_out,
+        context.recipe.guard.tolerance,
+    )
+
+    def measure(split: Split, weights: Weights) -> Comparison:
+        if (split, name := name_of(weights)) not in held_out.rows:
+            checkpoints.load_candidate(weights)
+            context.decode(split, name)
+        return held_out.compare(split, name)
+
+    guarded = "guard" in context.inputs.splits.held_out
+    steps = context.trainer.evaluation_steps
+    chosen, tried = select_checkpoint(steps, measure, tolerance if guarded else None, context.can_return_to_base)
+    check_selection(chosen, tried, tolerance, context.inputs.checks)
+    for (split, name), rows in held_out.rows.items():
+        if name == chosen.name:
+            write_json_lines(context.run.predictions_file(split, "tuned"), rows)
+    checkpoints.load_candidate(chosen.weights)
+    if len(chosen.weights) > 1:
+        checkpoints.save_candidate(chosen.name)
+    return chosen, tried
+
+
+def check_tuned(context: Context, chosen: Candidate) -> tuple[Losses, str | None]:
+    """The tuned model's losses on dev, and the reason that it must not be exported, if there is one."""
+    model, examples, encoder, checks = context.model, context.checked, context.predictor.encoder, context.inputs.checks
+    losses = measure_losses(model, examples, encoder, shuffle=True)
+    if context.recipe.llm.quantize:
+        as_trained = measure_losses(model, examples, encoder, four_bit=True)
+        check_shortcut("4_bit_training", as_trained, losses, "llm.quantize=false", checks)
+    if model.padding_memory():
+        as_trained = measure_losses(model, examples, AudioEncoder(model, training=True))
+        check_shortcut("training_window", as_trained, losses, "encoder.window=padded", checks)
+    listens = check_listening(losses, checks)
+    if chosen.gain <= 0:
+        return losses, "No checkpoint beat the base on dev"
+    return losses, None if listens else "The tuned model ignores its audio"
+
+
+def diagnose(context: Context, chosen: Candidate, baseline: Baseline, losses: Losses) -> Diagnosis:
+    """Also keeps some rows that really trained, so that the verb can look again without being given the data."""
+    splits, rows = context.inputs.splits, context.held_out.rows
+    trained = in_sample_order(splits.train, context.inputs.task)[:_KEPT_TRAIN_ROWS]
+    write_json_lines(context.run.train_sample, (example.row for example in trained))
+    before = None if context.model.untrained else rows["dev", "baseline"]
+    sample = sample_beside_run(trained, splits)
+    return diagnose_model(
+        context.sampler, sample, rows["dev", chosen.name], before, baseline.on_silence, losses, chosen.guard
+    )
+
+
+def export(context: Context, baseline: Baseline, tuned: Losses) -> Predictor:
+    """The model's folder appears only once it has been reloaded and has done what the trained model does.
+
+    Returns the export, loaded. The trained model is released to make room for it.
+    """
+    model, checks, examples = context.model, context.inputs.checks, context.checked[:_EXPORT_ROWS]
+    requests, trained = (
+        [example.request for example in examples],
+        replace(context.sampler, encoder=context.predictor.encoder),
+    )
+    written = [answer.text for answer in trained.answer(requests, "Checking the export")]
+    checks.add("optimizations", "passed", trained.verify(requests, _VERIFIED_ROWS, each=False)["summary"])
+    with atomic(context.run.model) as scratch:
+        model.export(scratch)
+        model.info.save(scratch)
+        model.release()
+        release_originals(model)
+        # No cache from here on: the export has to do all of the work itself.
+        exported = context.coordinator.open([scratch], context.recipe.for_loading())
+        answers = replace(context.sampler, model=exported).answer(requests, "Checking the export", drafts=written)
+        texts = [(before, answer.text) for before, answer in zip(written, answers, strict=True)]
+        reloaded, exact = measure_losses(exported, examples).own_audio, model.compute.dtype == torch.float32
+        check_export(baseline.losses.own_audio, tuned.own_audio[: len(reloaded)], reloaded, texts, exact, checks)
+    return replace(context.predictor, model=exported, encoder=None)
+
+
+def decode_test(context: Context, exported: Predictor) -> Comparison | None:
+    tested = "test" in context.inputs.splits.held_out
+    if tested:
+        context.decode("test", "tuned", exported)
+    exported.model.release()
+    return context.held_out.compare("test", "tuned") if tested else None
+
+
+def score_rival(context: Context, split: Basis) -> Rival | None:
+    inputs = context.inputs
+    if not inputs.rivals:
+        return None
+    context.model.release()
+    try:
+        rival = Predictor(load_model(inputs.rivals[0], context.recipe.for_loading()), context.recipe, inputs.task)
+        rows = context.decode(split, "rival", rival.with_room_for(inputs.splits.train))
+    except EartuneError as error:
+        # The run's own result stands without it.
+        inputs.checks.add("rival", "warning", f"The rival was not scored: {error}")
+        return None
+    return Rival(model=str(inputs.args.rival), split=split, score=score_rows(inputs.task, rows))
+
+
+@contextmanager
+def stops_explained() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        logger().warning("Stopped. Run the same command to resume.")
+        raise
+    except torch.OutOfMemoryError:
+        raise EartuneError(
+            "the device ran out of memory, though the worst batch had fitted. Repeat the command to resume, with a "
+            "lower train.tokens_per_pack or decode.rows unless another program took some."
+        ) from None
+
+
+def _fit_probe(context: Context, train_encoder: AudioEncoder, held_out_encoder: AudioEncoder) -> None:
+    inputs, recipe, started = context.inputs, context.recipe, time.perf_counter()
+    if not (recipe.probe and inputs.task.scores_labels and len(recipe.labels or ()) <= _MOST_PROBE_LABELS):
+        return
+    fitter = ProbeFitter(context.model.eval(), inputs.splits, inputs.task, recipe, train_encoder, held_out_encoder)
+    try:
+        _, context.probe = fitter.fit(["pooled"], _MOST_PROBE_ROWS, context.run.predictions)
+        context.probe["seconds"] = time.perf_counter() - started
+    except EartuneError as error:
+        # The run's own result stands without it.
+        inputs.checks.add("probe", "warning", f"No probe was fitted: {error}")
+
+
+def _announce(what: str, score: Score) -> None:
+    say(f"{what}: dev {wording.metric_name(score['metric'])} {wording.figure(score['value'], score['metric'])}")

@@ -1,0 +1,1 @@
+"""Layers and attention layouts that the families share."""

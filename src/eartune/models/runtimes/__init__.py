@@ -1,1 +1,0 @@
-"""A model in the layout that another runtime loads."""

@@ -1,0 +1,170 @@
+"""A run's report, exactly as it is stored in `report.json` and returned to Python."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from eartune.results.checks import Check
+from eartune.results.types import Comparison, Outcome, Score
+
+Split = Literal["dev", "test", "guard"]
+Basis = Literal["dev", "test"]
+SPLITS: tuple[Split, ...] = ("dev", "test", "guard")
+
+
+class Verdict(TypedDict):
+    result: Outcome
+    headline: str
+    basis: Basis
+    synthetic: bool
+    exported: bool
+    summary: str
+
+
+class Part(TypedDict):
+    mode: str
+    parameters: int
+    trained: int
+
+
+class ModelSummary(TypedDict):
+    family: str
+    baseline_untrained: bool
+    parts: dict[str, Part]
+    base: str
+
+
+class Rival(TypedDict):
+    model: str
+    split: Basis
+    score: Score
+
+
+class ProbeResult(TypedDict):
+    features: str
+    penalty: float
+    train_rows: int
+    dev: Score
+    test: Score | None
+    seconds: NotRequired[float]
+
+
+class Listening(TypedDict):
+    """The mean token loss on dev with each row's own audio, and with another row's."""
+
+    own_audio: float
+    shuffled_audio: float
+    clear_gap: bool
+
+
+class Diagnosis(TypedDict):
+    format_version: int
+    summary: str
+    cases: list[str]
+    findings: list[dict[str, Any]]
+    train: dict[str, Any] | None
+    dev: dict[str, Any] | None
+    listening: Listening | None
+    silence: dict[str, dict[str, Any]]
+
+
+class CurvePoint(TypedDict):
+    """A checkpoint has a `step`. A mean of several has a `name` and a `description`."""
+
+    step: NotRequired[int]
+    name: NotRequired[str]
+    description: NotRequired[str]
+    dev: float
+    guard: float | None
+    selected: bool
+
+
+class Curves(TypedDict):
+    loss: list[tuple[int, float]]
+    candidates: list[CurvePoint]
+    blends: list[CurvePoint]
+
+
+class SplitSummary(TypedDict):
+    rows: int
+    seconds: float
+    speakers: int
+    synthetic: bool
+    real_rows: int
+    synthetic_share: float
+    model_labelled_share: float
+
+
+class DataSummary(TypedDict):
+    train: SplitSummary
+    dev: SplitSummary
+    test: SplitSummary | None
+    guard: SplitSummary | None
+
+
+class RunSettings(TypedDict):
+    prompt: str | None
+    language: str | None
+    normalizer: str | None
+    decoder: dict[str, Any]
+    recipe: dict[str, Any]
+
+
+class Timing(TypedDict):
+    train_seconds: float
+    train_audio_seconds: float
+    decode_seconds: float
+    device: str
+    devices: int
+    peak_memory_gb: float
+    total_seconds: float
+    cost: float | None
+
+
+class Workload(TypedDict):
+    """What is known of a run before anything is timed."""
+
+    rows: int
+    hours: float
+    parts: dict[str, Part]
+    steps: int
+    epochs: int
+    tokens_per_step: int
+    tokens_per_pack: int
+    batching: str
+    device: str
+    devices: int
+    engine: str
+    disk_gb: float
+    free_disk_gb: float
+
+
+class Forecast(Workload):
+    seconds: dict[str, float]
+    train_seconds: float
+    total_seconds: float
+    guard_retry_seconds: float
+    memory_gb: float
+    cache_gb: float
+    cost: float | None
+
+
+class Report(TypedDict):
+    format_version: int
+    eartune: str
+    fingerprint: str
+    task: str
+    verdict: Verdict
+    model: ModelSummary
+    dev: Comparison
+    test: Comparison | None
+    guard: Comparison | None
+    rival: Rival | None
+    probe: ProbeResult | None
+    checks: list[Check]
+    diagnosis: Diagnosis | None
+    curves: Curves
+    vocabulary: dict[str, Any] | None
+    data: DataSummary
+    settings: RunSettings
+    timing: Timing
+    prompts: dict[str, Any] | None
+    plan: Forecast | None

@@ -1,0 +1,128 @@
+"""How the report's numbers and caveats read, so that the page and the terminal say the same."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from eartune.data.origin import qualified
+from eartune.data.problems import count_of
+from eartune.results.report import Report, Split, SplitSummary
+from eartune.results.types import Comparison
+
+SPLIT_TITLES = {"train": "Train", "test": "Test", "dev": "Dev", "guard": "Guard"}
+
+ENOUGH_REAL_DEV_CLIPS = 100
+
+_SMALL_SCALES = {"pearson", "spearman", "mae", "absolute_error"}
+_LONGEST_ACRONYM = 4
+_PROPER_NAMES = {"chrf": "chrF", "pearson": "Pearson", "spearman": "Spearman"}
+
+
+@dataclass(frozen=True)
+class SplitResult:
+    """One split's baseline and tuned scores."""
+
+    split: Split
+    change: Comparison
+    synthetic: bool
+
+
+def comparisons(report: Report) -> list[SplitResult]:
+    """The splits that were scored. The first is the one that the verdict rests on."""
+    splits: list[Split] = ["test", "dev", "guard"]
+    splits.sort(key=lambda split: split != report["verdict"]["basis"])
+    return [SplitResult(split, change, is_synthetic(report, split)) for split in splits if (change := report[split])]
+
+
+def is_synthetic(report: Report, split: Split) -> bool:
+    return bool((data := report["data"][split]) and data["synthetic"])
+
+
+def headline(report: Report) -> str:
+    verdict = report["verdict"]
+    return qualified(verdict["result"], is_synthetic(report, verdict["basis"]))
+
+
+def training_mix(train: SplitSummary) -> list[str]:
+    """Sentences on what training heard, unless all of it was real speech with its own references."""
+    sentences = []
+    if synthetic := train["synthetic_share"]:
+        sentences.append(f"Training heard {_share(1 - synthetic)} real and {_share(synthetic)} synthetic speech.")
+    if labelled := train["model_labelled_share"]:
+        sentences.append(f"Of the training audio, {_share(labelled)} was model-labelled.")
+    return sentences
+
+
+def few_real_clips(real: int) -> list[str]:
+    if real >= ENOUGH_REAL_DEV_CLIPS:
+        return []
+    if not real:
+        return ["Dev has no real clips, so the checkpoint was chosen on synthetic speech alone."]
+    clips = count_of(real, "real clip")
+    return [f"Dev has only {clips}, fewer than {ENOUGH_REAL_DEV_CLIPS}, so the choice of checkpoint is partly chance."]
+
+
+def missed_terms(split: str, found: dict[str, Any]) -> str:
+    advice = "Training on test's misses flatters the next test score." if split == "test" else ""
+    listed = f"{found['file']} in the run folder lists {count_of(found['missed_terms'], 'missed term')}"
+    return f"{listed}, for `eartune synth --terms`. {advice}".rstrip()
+
+
+def vocabulary_lines(report: Report) -> list[str]:
+    """Entity recall on the split that the verdict rests on, over all classes."""
+    split = report["verdict"]["basis"]
+    vocabulary = report["vocabulary"] or {}
+    if not (found := vocabulary.get(split)):
+        return []
+    lines = []
+    for seen, name in ((True, "in training"), (False, "not in training")):
+        if groups := [group for group in found["classes"] if group["seen"] == seen]:
+            total = sum(group["tuned"]["total"] for group in groups)
+            old, new = (sum(group[side]["found"] for group in groups) / total for side in ("baseline", "tuned"))
+            basis = (
+                f"{count_of(total, 'mention')} in {'synthetic ' if is_synthetic(report, split) else ''}{split} speech"
+            )
+            lines.append(f"Terms  {name}: recall {old:.1%} to {new:.1%}, {basis}")
+    return lines + [f"{'':<6} {missed_terms(name, own)}" for name, own in vocabulary.items() if own["file"]]
+
+
+def baseline_name(report: Report) -> str:
+    return "untrained baseline" if report["model"]["baseline_untrained"] else "baseline"
+
+
+def agreement(scored: dict[str, float]) -> str:
+    agree, right = scored["agreement"], scored["accuracy"]
+    return f"label scores agree with the output on {agree:.1f}% of rows, and are right on {right:.1f}%"
+
+
+def metric_name(metric: str) -> str:
+    if metric in _PROPER_NAMES:
+        return _PROPER_NAMES[metric]
+    return metric.upper() if len(metric) <= _LONGEST_ACRONYM else metric.replace("_", " ").replace("f1", "F1")
+
+
+def figure(value: float | None, metric: str, sign: str = "") -> str:
+    """A score or, with the sign "+", a difference of scores. JSON holds an undefined one as null."""
+    return "undefined" if value is None else f"{value:{sign}.{3 if metric in _SMALL_SCALES else 1}f}"
+
+
+def span(interval: list[float], metric: str, sign: str = "") -> str:
+    return " to ".join(figure(end, metric, sign) for end in interval)
+
+
+def relative_change(percent: float | None) -> str:
+    return "undefined" if percent is None else f"{percent:+.1f}%"
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"
+
+
+def _share(share: float) -> str:
+    """Rounding never turns a little into none."""
+    return "under 1%" if 1e-9 < share < 0.01 else "over 99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"

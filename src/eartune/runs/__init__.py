@@ -1,0 +1,1 @@
+"""A run's folder, data, selection and report. Needs no torch."""

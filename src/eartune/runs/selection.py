@@ -1,0 +1,119 @@
+"""Choosing a checkpoint by what it decodes. Loss plays no part: it does not track the metric."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from eartune.results.checks import Checks
+from eartune.results.report import CurvePoint, Curves, Split
+from eartune.results.types import Comparison
+from eartune.runs.averaging import AVERAGED_CHECKPOINTS, Weights, evenly, in_words, name_of, towards_base
+
+# Tried in turn. Halfway back, a model usually keeps most of its gain and sheds most of its damage.
+BASE_WEIGHTS = (0.5, 0.75)
+
+
+@dataclass
+class Candidate:
+    """A checkpoint, or a weighted mean of several."""
+
+    weights: Weights
+    dev: Comparison
+    guard: Comparison | None = None
+
+    @property
+    def step(self) -> int:
+        return max(self.weights)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.weights)
+
+    @property
+    def description(self) -> str:
+        return in_words(self.weights)
+
+    @property
+    def gain(self) -> float:
+        return self.dev["absolute"] * (1 if self.dev["tuned"]["higher_is_better"] else -1)
+
+
+def rank(candidates: list[Candidate]) -> list[Candidate]:
+    """Best on dev first. Of equals, the later has had the lower learning rate."""
+    return sorted(candidates, key=lambda candidate: (-candidate.gain, -candidate.step))
+
+
+def damages(guard: Comparison | None, tolerance: float) -> bool:
+    """Whether the guard is significantly worse, and by more than `tolerance` of its baseline."""
+    if guard is None or guard["verdict"] != "worse":
+        return False
+    return abs(guard["absolute"]) > tolerance * abs(guard["baseline"]["value"])
+
+
+def select(
+    candidates: list[Candidate], measure_guard: Callable[[Candidate], Comparison] | None, tolerance: float
+) -> Candidate:
+    """The best on dev that does not damage the guard, or else the best on dev. The guard is decoded only as needed."""
+    ranked = rank(candidates)
+    for candidate in ranked:
+        if measure_guard is None or candidate.gain <= 0:
+            break
+        candidate.guard = measure_guard(candidate)
+        if not damages(candidate.guard, tolerance):
+            return candidate
+    return ranked[0]
+
+
+def select_checkpoint(
+    steps: Sequence[int], measure: Callable[[Split, Weights], Comparison], tolerance: float | None, has_base: bool
+) -> tuple[Candidate, list[Candidate]]:
+    """The choice, and all that were tried: the checkpoints, their average and, to spare the guard, a way back.
+
+    `measure` decodes a split. A `tolerance` of None says that there is no guard.
+    """
+
+    def on_dev(weights: Weights) -> Candidate:
+        return Candidate(weights, measure("dev", weights))
+
+    def guard_of(candidate: Candidate) -> Comparison:
+        return measure("guard", candidate.weights)
+
+    tried = [on_dev({step: 1.0}) for step in steps]
+    best = [each.step for each in rank(tried) if each.gain > 0][:AVERAGED_CHECKPOINTS]
+    if len(best) > 1:
+        tried.append(on_dev(evenly(best)))
+    chosen = select(tried, None if tolerance is None else guard_of, tolerance or 0)
+    if has_base and tolerance is not None and damages(chosen.guard, tolerance):
+        for weight in BASE_WEIGHTS:
+            tried.append(nearer := on_dev(towards_base(chosen.weights, weight)))
+            if nearer.gain <= 0:
+                break
+            nearer.guard = guard_of(nearer)
+            if not damages(nearer.guard, tolerance):
+                return nearer, tried
+    return chosen, tried
+
+
+def curves_of(losses: list[tuple[int, float]], chosen: Candidate, tried: Sequence[Candidate]) -> Curves:
+    """For the report. A mean has no place on the axis of steps, so the means are listed apart."""
+    curves = Curves(loss=losses, candidates=[], blends=[])
+    for each in tried:
+        guard = each.guard["tuned"]["value"] if each.guard else None
+        point = CurvePoint(dev=each.dev["tuned"]["value"], guard=guard, selected=each is chosen)
+        if len(each.weights) == 1:
+            curves["candidates"].append({"step": each.step, **point})
+        else:
+            curves["blends"].append({"name": each.name, "description": each.description, **point})
+    return curves
+
+
+def check_selection(chosen: Candidate, tried: Sequence[Candidate], tolerance: float, checks: Checks) -> None:
+    checks.add("selection", "passed", f"Of {len(tried)} candidates, decoding dev chose {chosen.description}.")
+    same = ["The tuned model writes just what the base does on dev."] if chosen.dev["identical"] else []
+    checks.warn_or_pass("outputs_differ", same, "The tuned model's output on dev is not the base's.")
+    rule = f"significantly worse on the guard by more than {tolerance:.0%} (guard.tolerance)"
+    if damages(chosen.guard, tolerance):
+        checks.add("guard", "warning", f"Every checkpoint that beat the base on dev is {rule}.")
+    elif chosen.guard:
+        passed_over = [each.description for each in tried if damages(each.guard, tolerance)]
+        others = f" Passed over for that reason: {'; '.join(passed_over)}." if passed_over else ""
+        checks.add("guard", "passed", f"The chosen checkpoint is not {rule}.{others}")

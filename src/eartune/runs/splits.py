@@ -1,0 +1,171 @@
+"""A run's data: checked, split, and with held-out audio kept out of training."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from eartune.core.errors import EartuneError
+from eartune.core.files import StrPath
+from eartune.core.progress import say, warn
+from eartune.core.records import SAMPLE_RATE, AudioRef, Example
+from eartune.data.blend import parse_weighted, seeded
+from eartune.data.check import Checked, compare_sets, load_checked
+from eartune.data.leaks import find_audio_leaks, find_metadata_leaks
+from eartune.data.origin import SYNTHETIC, describe_origin, is_marked
+from eartune.data.problems import count_of, line_ranges
+from eartune.data.read import UniqueNames
+from eartune.data.split import hold_out
+from eartune.recipe.schema import Recipe
+from eartune.results.checks import Checks
+from eartune.results.report import DataSummary, Split, SplitSummary
+from eartune.results.vocabulary import check_entities
+from eartune.results.wording import few_real_clips
+from eartune.tasks.registry import get_task
+from eartune.tasks.task import Task
+
+# More would only slow each evaluation down.
+_MOST_ROWS_SPLIT_OFF = 2000
+
+
+@dataclass
+class Splits:
+    """`train_sets` are blended by `weights`. `held_out` has "dev", and may have "test" and "guard"."""
+
+    train_sets: list[list[Example]]
+    weights: list[float | None]
+    held_out: dict[Split, list[Example]]
+    samples: dict[AudioRef, int]
+
+    @property
+    def train(self) -> list[Example]:
+        return [example for examples in self.train_sets for example in examples]
+
+    def drop_from_train(self, examples: Iterable[Example], why: str) -> None:
+        dropped = set(map(id, examples))
+        for index, before in enumerate(self.train_sets):
+            self.train_sets[index] = [example for example in before if id(example) not in dropped]
+            if not self.train_sets[index]:
+                raise EartuneError(f"no row is left to train on: every one {why}.", before[0].file)
+
+    def describe(self) -> DataSummary:
+        held_out = {split: self.summarize([examples], [None]) for split, examples in self.held_out.items()}
+        train = self.summarize(self.train_sets, self.weights)
+        return DataSummary(train=train, dev=held_out["dev"], test=held_out.get("test"), guard=held_out.get("guard"))
+
+    def summarize(self, sets: Sequence[Sequence[Example]], weights: Sequence[float | None]) -> SplitSummary:
+        examples = [example for own in sets for example in own]
+        speakers = {example.speaker for example in examples} - {None}
+        sizes = {"rows": len(examples), "seconds": sum(map(self.seconds, examples)), "speakers": len(speakers)}
+        return cast(SplitSummary, sizes | describe_origin(sets, weights, self.seconds))
+
+    def seconds(self, example: Example) -> float:
+        return sum(self.samples[clip] for clip in example.audio) / SAMPLE_RATE
+
+
+def task_of(split: str, task: Task) -> Task:
+    """The guard is general speech to transcribe, whatever the run teaches."""
+    return get_task("asr", normalizer=task.normalizer if task.transcribes else None) if split == "guard" else task
+
+
+def load_labelled(source: StrPath, recipe: Recipe, task: Task, warnings: list[str] | None = None) -> Checked:
+    """One set, read and checked for a task. Its warnings are added to `warnings`, or else said."""
+    options = recipe.data
+    checked = load_checked(
+        source,
+        target_field=task.target_field,
+        columns=options.columns,
+        skip_bad=options.skip_bad,
+        transcripts=task.transcribes,
+    )
+    for warning in checked.summary["warnings"]:
+        if warnings is None:
+            warn(warning)
+        else:
+            warnings.append(f"{source}: {warning}")
+    # A reference that the task cannot read should not wait for the decoding to be found.
+    for example in checked.examples:
+        task.example_reference(example)
+    check_entities(task, checked.examples)
+    return checked
+
+
+def load_splits(
+    train: Sequence[StrPath], held_out: Mapping[Split, StrPath | None], task: Task, recipe: Recipe, checks: Checks
+) -> Splits:
+    samples: dict[AudioRef, int] = {}
+    warnings: list[str] = []
+
+    def load(source: StrPath, split: str) -> list[Example]:
+        # The guard is another corpus, so the names of this one's columns do not apply to it.
+        reading = recipe.replace({"data.columns": {}}) if split == "guard" else recipe
+        checked = load_labelled(source, reading, task_of(split, task), warnings)
+        samples.update(checked.clip_lengths)
+        return checked.examples
+
+    sources = [parse_weighted(str(source)) for source in train]
+    splits = Splits(
+        [load(source, "train") for source, _ in sources],
+        [weight for _, weight in sources],
+        {split: load(source, split) for split, source in held_out.items() if source is not None},
+        samples,
+    )
+    checks.warn_or_pass("data", warnings, "Every row was read, and its audio decoded.")
+    if "dev" not in splits.held_out:
+        _split_off_dev(splits, task, recipe, checks)
+    _keep_held_out_audio_out(splits, checks)
+    _compare_with_train(splits, task, checks)
+    return splits
+
+
+def _split_off_dev(splits: Splits, task: Task, recipe: Recipe, checks: Checks) -> None:
+    pool = splits.train
+    fraction = min(recipe.data.dev_fraction, _MOST_ROWS_SPLIT_OFF / len(pool))
+    # Not the run's seed: runs that differ in their seed must be comparable on dev.
+    _, dev, how = hold_out(pool, fraction, 0, task.target_field if task.closed_labels else None)
+    splits.drop_from_train(dev, "was needed for dev, so give --dev")
+    names = UniqueNames()
+    splits.held_out = {"dev": [replace(example, id=names.claim(example.id)) for example in dev], **splits.held_out}
+    say(detail := f"No --dev was given, so one was split off the training data. {how}")
+    checks.add("dev_set", "passed", detail)
+
+
+def _keep_held_out_audio_out(splits: Splits, checks: Checks) -> None:
+    train, warnings = splits.train, []
+    for split, leaks in find_audio_leaks(train, {str(name): rows for name, rows in splits.held_out.items()}).items():
+        if leaked := [train[index] for index in sorted({leak.train_index for leak in leaks})]:
+            splits.drop_from_train(leaked, f"has audio that is also in {split}. Give separate data")
+            lines = line_ranges([example.line for example in leaked if example.file == leaked[0].file][:10])
+            warnings.append(
+                f"Left {count_of(len(leaked), 'row')} out of training, because their audio is in {split} "
+                f"(first: {leaked[0].file}, line {lines})."
+            )
+    if (test := splits.held_out.get("test")) and (
+        shared := find_audio_leaks(splits.held_out["dev"], {"test": test})["test"]
+    ):
+        rows = count_of(len({leak.test_index for leak in shared}), "test row")
+        warnings.append(f"The audio of {rows} is also in dev, which chose the model, so the test score is flattered.")
+    checks.warn_or_pass("audio_leaks", warnings, "No held-out recording is in train, under any name or format.")
+
+
+def _compare_with_train(splits: Splits, task: Task, checks: Checks) -> None:
+    train, warnings, notes = splits.train, [], []
+    for split in ("dev", "test"):
+        if examples := splits.held_out.get(split):
+            warnings += compare_sets(train, examples, task.target_field, task.closed_labels)
+            shared = Counter(leak.kind for leak in find_metadata_leaks(train, examples))
+            notes.append(f"{shared['text']} of {len(examples)} {split} rows share wording with train.")
+            if shared["speaker"]:
+                rows = f"{shared['speaker']} of {len(examples)} {split} rows"
+                warnings.append(f"{rows} have a speaker who is in train, so new voices may score worse.")
+    warnings += few_real_clips(sum(not is_marked(example.row, SYNTHETIC) for example in splits.held_out["dev"]))
+    checks.warn_or_pass("held_out_sets", warnings, "They match train in their metadata, and share no named speaker.")
+    checks.add("shared_text", "passed", f"{' '.join(notes)} That is normal in a closed vocabulary.")
+
+
+def in_sample_order(examples: Sequence[Example], task: Task) -> list[Example]:
+    """Always the same shuffle. One row of each label comes first, so that any sample from the front can be scored."""
+    shuffled = [examples[index] for index in seeded(0).permutation(len(examples))]
+    firsts = {task.target(example): example for example in reversed(shuffled)} if task.closed_labels else {}
+    leading = set(map(id, firsts.values()))
+    return sorted(shuffled, key=lambda example: id(example) not in leading)

@@ -1,0 +1,1 @@
+"""Ways to initialize a new connector before the LLM is run."""

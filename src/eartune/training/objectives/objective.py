@@ -1,0 +1,22 @@
+"""What an objective is. It says what the loss is, and `training/backward.py` differentiates the model."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import Tensor
+
+from eartune.models.speech_lm import SpeechLM
+from eartune.training.batches import Batch
+
+
+class Loss(NamedTuple):
+    """Each position's loss, and the gradient of their weighted sum with respect to the logits."""
+
+    values: Tensor
+    gradient: Tensor
+
+
+# Takes the logits of a slice of a batch's supervised positions, that slice, and the weight of each position.
+ChunkLoss = Callable[[Tensor, slice, float], Loss]
+# Is called before the batch's forward pass, so it may first run the base, inside `model.reference()`.
+Objective = Callable[[SpeechLM, Batch], ChunkLoss]
