@@ -3,11 +3,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tones
 from hypothesis import settings
 
 import eartune
+from eartune.audio.decode import write_audio
+from eartune.core.records import AudioRef, Example
+from eartune.recipe.load import load_recipe
+from eartune.recipe.resolved import Resolved
 
 # Parallel test workers each take one core. More threads than cores make all of them crawl.
 if "PYTEST_XDIST_WORKER" in os.environ:
@@ -86,3 +91,55 @@ def published():
     from eartune.checkpoint.source import locate
 
     return {"whisper": locate("openai/whisper-tiny"), "llm": locate("HuggingFaceTB/SmolLM2-135M-Instruct")}
+
+
+@pytest.fixture(scope="session")
+def exact_float32():
+    """A GPU would otherwise round the convolutions' inputs to 10 bits."""
+    import torch
+
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+@pytest.fixture
+def build(tiny_whisper, tiny_llm, exact_float32):
+    """A composed model whose adapters are not zero, and its resolved recipe."""
+    import torch
+
+    from eartune.models.adapt.parts import adapt, trainable
+    from eartune.models.loading import compose_model
+    from eartune.training.defaults import choose_parts
+
+    # A run derives these from its training set.
+    schedule = {"train.epochs": 1, "train.tokens_per_step": 512, "train.warmup_steps": 0, "connector.align_epochs": 0}
+
+    def make(settings=None, encoder=tiny_whisper, llm=tiny_llm):
+        asked = load_recipe(None, {"dtype": "float32", "connector.dropout": 0, "connector.jitter": 0}, settings)
+        model = compose_model(encoder, llm, asked)
+        chosen = choose_parts(model, asked, acoustic=True, transcribes=True).with_defaults(schedule)
+        recipe = Resolved.from_flat(chosen.flat() | {"dtype": model.compute.precision})
+        adapt(model, recipe)
+        for name, parameter in trainable(model).items():
+            if "lora_B" in name:
+                torch.nn.init.normal_(parameter, std=0.02)
+        with model.compute.autocast():
+            model.update_padding_memory([0.1 * torch.randn(16_000, device=model.compute.device)], step=0)
+        return model, recipe
+
+    return make
+
+
+@pytest.fixture
+def examples_of(tmp_path):
+    """Examples in tones, one of each length in seconds."""
+
+    def make(*seconds):
+        rng, examples = np.random.default_rng(0), []
+        for index, length in enumerate(seconds):
+            words = list(rng.choice(list(tones.PITCHES), 1 + index % 3))
+            write_audio(path := tmp_path / f"{index}.wav", tones.speak(words, rng, length / len(words)))
+            examples.append(Example(str(index), (AudioRef(str(path)),), {"text": " ".join(words)}))
+        return examples
+
+    return make
