@@ -2,9 +2,9 @@ import functools
 
 import pytest
 import torch
-from families.checkpoints import BUILDERS
-from families.references import open_reference
-from families.running import load
+from tiny_families import BUILDERS
+from models.families.references import open_reference
+from running import load
 
 
 @pytest.fixture(scope="session")

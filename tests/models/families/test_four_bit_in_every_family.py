@@ -1,7 +1,7 @@
 import pytest
 import torch
-from checkpoints.adapting import adapted, backward, disturb, logits
-from families.running import distance, load
+from adapting import adapted, backward, disturb, logits
+from running import distance, load
 
 from eartune.models.adapt.four_bit import full_precision
 from eartune.models.adapt.parts import trainable

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 import torch
-from checkpoints.adapting import adapted, backward, disturb, logits, train
-from families.running import distance, load
+from adapting import adapted, backward, disturb, logits, train
+from running import distance, load
 from random_models import save_llm
 from transformers import GPT2Config, Qwen3MoeConfig
 

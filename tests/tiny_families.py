@@ -10,8 +10,8 @@ import re
 import pytest
 import torch
 import transformers
-from families.salm import salm
 from random_models import TINY_LLM, make_tokenizer, save_llm, save_whisper
+from random_salm import save_salm
 from safetensors.torch import load_file, save_file
 
 from eartune.core.errors import EartuneError
@@ -371,6 +371,10 @@ def composed(folder):
     whisper(folder.parent / "ears")
     recipe = Recipe.from_flat({"device": "cpu", "dtype": "float32", "encoder.window": "padded"})
     compose_model(folder.parent / "ears", save_llm(folder.parent / "llm"), recipe).export(folder)
+
+
+def salm(folder):
+    save_salm(folder)
 
 
 BUILDERS = {

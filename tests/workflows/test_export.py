@@ -6,9 +6,9 @@ import peft
 import pytest
 import tones
 import torch
-from checkpoints.adapting import adapted, disturb, logits
-from families.checkpoints import edit_json, edit_tensors
-from families.running import distance, load
+from adapting import adapted, disturb, logits
+from tiny_families import edit_json, edit_tensors
+from running import distance, load
 from safetensors.torch import load_file
 from transformers import WhisperForConditionalGeneration
 from typer.testing import CliRunner

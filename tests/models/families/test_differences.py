@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from families.checkpoints import edit_json, edit_tensors
-from families.references import open_reference
-from families.running import answer_logits, distance, load, recipe_with, row_for, tone
+from tiny_families import edit_json, edit_tensors
+from models.families.references import open_reference
+from running import answer_logits, distance, load, recipe_with, row_for, tone
 from transformers.audio_utils import mel_filter_bank, spectrogram, window_function
 
 from eartune.checkpoint.families.registry import family_of

@@ -4,8 +4,8 @@ import shutil
 from collections import Counter
 
 import pytest
-from checkpoints.adapting import adapted
-from families.checkpoints import BUILDERS, edit_json, edit_tensors
+from adapting import adapted
+from tiny_families import BUILDERS, edit_json, edit_tensors
 from sparse_checkpoint import save_sparse
 
 import eartune

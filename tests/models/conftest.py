@@ -1,5 +1,4 @@
 import pytest
-from families.conftest import exact_convolutions as exact_convolutions
 from random_salm import save_salm
 
 

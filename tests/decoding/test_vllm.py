@@ -11,10 +11,10 @@ import psutil
 import pytest
 import tones
 import torch
-from checkpoints.adapting import adapted, disturb
-from deploy import stand_in
-from families.checkpoints import BUILDERS, edit_tensors
-from families.running import load
+from adapting import adapted, disturb
+import stand_in
+from tiny_families import BUILDERS, edit_tensors
+from running import load
 from random_models import save_llm
 from transformers import AutoModelForCausalLM, BambaConfig
 

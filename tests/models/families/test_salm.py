@@ -4,9 +4,9 @@ import shutil
 import huggingface_hub
 import pytest
 import torch
-from checkpoints.adapting import adapted, disturb, logits
-from families.checkpoints import edit_json, edit_tensors
-from families.running import distance, load, row_for, tone
+from adapting import adapted, disturb, logits
+from tiny_families import edit_json, edit_tensors
+from running import distance, load, row_for, tone
 from random_salm import save_salm
 from safetensors.torch import load_file
 

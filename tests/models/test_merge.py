@@ -3,9 +3,9 @@ import weakref
 
 import pytest
 import torch
-from checkpoints.adapting import adapted, disturb, logits
-from families.checkpoints import edit_tensors
-from families.running import distance, load
+from adapting import adapted, disturb, logits
+from tiny_families import edit_tensors
+from running import distance, load
 from random_models import save_llm
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM, GPT2Config

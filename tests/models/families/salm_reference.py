@@ -10,7 +10,7 @@ import numpy as np
 import peft
 import torch
 import transformers
-from random_salm import CHANNELS, HEADS, LAYERS, MELS, WIDTH, save_salm
+from random_salm import CHANNELS, HEADS, LAYERS, MELS, WIDTH
 from safetensors.torch import load_file
 from transformers.audio_utils import spectrogram
 
@@ -25,10 +25,6 @@ RENAMES = [
     (r"linear_([qkvo])(ut)?", r"\1_proj"),
     ("pos_bias", "bias"),
 ]
-
-
-def salm(folder):
-    save_salm(folder)
 
 
 class Salm:

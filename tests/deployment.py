@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 import tones
-from deploy import stand_in
+import stand_in
 
 import eartune
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import soundfile
 import torch
 import transformers
-from families.salm import Salm
+from models.families.salm_reference import Salm
 
 from eartune.core.records import TRANSCRIBE
 from eartune.models.families.granite_features import GraniteFeatures

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from families.checkpoints import edit_json, edit_tensors
-from families.references import open_reference
-from families.running import (
+from tiny_families import edit_json, edit_tensors
+from models.families.references import open_reference
+from running import (
     LIMITS,
     answer_logits,
     distance,

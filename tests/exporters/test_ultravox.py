@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import tones
 import torch
-from checkpoints.adapting import adapted, train
-from deploy import stand_in
+from adapting import adapted, train
+import stand_in
 from eartune.engines.served.llama_cpp import start_llama_cpp
-from families.checkpoints import edit_json
+from tiny_families import edit_json
 from random_models import CHATML, save_llm
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Qwen2Config, Qwen3Config
 

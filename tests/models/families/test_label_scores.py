@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from families.running import recipe_with, request_for, tone
+from running import recipe_with, request_for, tone
 from label_speed import brute_force
 
 from eartune.recipe.asking import make_engine

@@ -1,7 +1,7 @@
 """Ways to open, train and probe a tiny model."""
 
 import torch
-from families.running import answer_logits, recipe_with, row_for, tone
+from running import answer_logits, recipe_with, row_for, tone
 
 from eartune.models.adapt.parts import adapt, trainable
 from eartune.models.loading import compose_model, load_model

@@ -2,7 +2,7 @@ import json
 import shutil
 
 import pytest
-from families.checkpoints import edit_json, edit_tensors
+from tiny_families import edit_json, edit_tensors
 from typer.testing import CliRunner
 
 import eartune

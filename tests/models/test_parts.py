@@ -1,6 +1,6 @@
 import pytest
 import torch
-from checkpoints.adapting import adapted, backward, disturb, moved, snapshot, train
+from adapting import adapted, backward, disturb, moved, snapshot, train
 from random_models import save_llm
 from transformers import Qwen2MoeConfig
 
