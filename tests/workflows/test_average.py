@@ -3,8 +3,8 @@ import shutil
 import pytest
 import tones
 import torch
-from checkpoints.adapting import adapted, disturb, logits
-from families.running import recipe_with
+from adapting import adapted, disturb, logits
+from running import recipe_with
 from safetensors.torch import load_file, save_file
 
 import eartune
