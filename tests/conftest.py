@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -143,3 +144,28 @@ def examples_of(tmp_path):
         return examples
 
     return make
+
+
+@pytest.fixture(scope="session")
+def short_whisper(tmp_path_factory):
+    """A random decoder could not find a word in 30 s of padding, nor learn an end of text that is the padding's id."""
+    from random_models import save_whisper
+
+    sizes = {"d_model": 48, "layers": 1, "attention_heads": 1, "ffn_dim": 96}
+    return save_whisper(tmp_path_factory.mktemp("short"), sizes, max_source_positions=50, pad_token_id=0)
+
+
+@pytest.fixture(scope="session")
+def guide_files(tmp_path_factory):
+    """A folder of manifests whose rows have a target for every task."""
+    import guides
+
+    return guides.write_files(tmp_path_factory.mktemp("guides"))
+
+
+@pytest.fixture(scope="session")
+def follow(guide_files, short_whisper, tiny_llm):
+    """Run a guide's commands among `guide_files`, once however many tests ask."""
+    import guides
+
+    return functools.cache(lambda guide: guides.follow(guide, guide_files, short_whisper, tiny_llm))

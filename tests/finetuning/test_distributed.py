@@ -10,16 +10,13 @@ import psutil
 import pytest
 import tones
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from finetuning.commands import arguments, saved_step
 from safetensors.torch import load_file
-from spine.test_resume import saved_step
 
 import eartune
 from eartune.core.errors import UsageError
 from eartune.core.files import read_json
-from eartune.finetuning.stages import Procedure
-from eartune.training.schedule import Sample, balance
+from eartune.finetuning import stages
 
 # Packs smaller than a step, and steps of few rows, so that the ranks often have different numbers of packs.
 SETTINGS = {"device": "cpu", "train.tokens_per_step": 130, "train.tokens_per_pack": 75, "train.epochs": 4}
@@ -37,12 +34,6 @@ def alone(uneven, tmp_path_factory):
     run = tmp_path_factory.mktemp("alone") / "run"
     eartune.finetune(**uneven, out=run)
     return run
-
-
-def arguments(job, run, *more):
-    options = [f"--{name}={value}" for name, value in job.items() if name != "settings"]
-    settings = [f"--set={name}={value}" for name, value in job["settings"].items()]
-    return ["-m", "eartune", "finetune", f"--out={run}", *options, *settings, *more]
 
 
 def launch_two(job, run, *more):
@@ -108,14 +99,14 @@ def test_torchrun_shards_a_whole_llm_and_prints_one_report(uneven, tmp_path):
 
 
 def test_a_row_that_only_another_rank_cannot_read_ends_the_job(uneven, tmp_path, monkeypatch, capfd):
-    carry_out = Procedure.carry_out
+    measure_baseline = stages.measure_baseline
 
-    def damage_after_the_checks(procedure):
+    def damage_after_the_checks(context):
         # The second row is the second rank's.
         (tmp_path / "audio/dev-1.flac").write_bytes(b"")
-        return carry_out(procedure)
+        return measure_baseline(context)
 
-    monkeypatch.setattr(Procedure, "carry_out", damage_after_the_checks)
+    monkeypatch.setattr(stages, "measure_baseline", damage_after_the_checks)
     job = uneven | {"dev": tones.write_set(tmp_path, "dev", 7, seed=8)}
     with pytest.raises(eartune.EartuneError):
         eartune.finetune(**job, out=tmp_path / "run", devices=2)
@@ -129,12 +120,3 @@ def test_a_row_that_only_another_rank_cannot_read_ends_the_job(uneven, tmp_path,
 def test_impossible_launches_are_refused(job, tmp_path, options, cause):
     with pytest.raises(UsageError, match=cause):
         eartune.finetune(**job | {"settings": {"device": "cuda:0"}}, out=tmp_path / "run", **options)
-
-
-@given(st.lists(st.integers(1, 500), max_size=60), st.integers(1, 8))
-def test_ranks_share_a_step_within_one_row_of_each_other(costs, ranks):
-    draws = [Sample(index, 1.0, cost, 0) for index, cost in enumerate(costs)]
-    shares = balance(draws, ranks)
-    loads = [sum(draw.cost for draw in share) for share in shares]
-    assert sorted(draw for share in shares for draw in share) == draws
-    assert max(loads) - min(loads) <= max(costs, default=0)

@@ -7,9 +7,8 @@ import subprocess
 import sys
 import time
 
-import orjson
 import torch
-from safetensors import safe_open
+from finetuning.commands import arguments, saved_step
 from safetensors.torch import load_file
 
 import eartune
@@ -18,21 +17,11 @@ from eartune.core.files import read_json
 SETTINGS = {"device": "cpu", "train.save_seconds": 0, "lora.dropout": 0.1, "augment.speed": True, "train.epochs": 14}
 
 
-def saved_step(run):
-    try:
-        with safe_open(run / "checkpoints/resume.safetensors", "pt") as state:
-            return orjson.loads(state.metadata()["position"])["step"]
-    except FileNotFoundError:
-        return -1
-
-
 def test_kills_interrupts_and_a_full_disk_do_not_change_the_weights(job, tmp_path, monkeypatch):
     settings, run = job["settings"] | SETTINGS, tmp_path / "stopped"
     whole = eartune.finetune(**job | {"settings": settings}, out=tmp_path / "whole")
     monkeypatch.setenv("EARTUNE_CACHE", str(tmp_path / "cold"))
-    command = [sys.executable, "-m", "eartune", "finetune", f"--out={run}"]
-    command += [f"--{name}={value}" for name, value in job.items() if name != "settings"]
-    command += [f"--set={name}={value}" for name, value in settings.items()]
+    command = [sys.executable, *arguments(job | {"settings": settings}, run)]
     chance = random.Random(0)
     for stop in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT):
         target = saved_step(run) + chance.randint(5, 25)

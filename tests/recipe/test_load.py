@@ -1,7 +1,8 @@
 import pytest
 
 from eartune import EartuneError
-from eartune.core.fingerprint import fingerprint
+from eartune.evaluation.files import prediction_settings
+from eartune.recipe import schema
 from eartune.recipe.load import load_recipe, save_recipe
 
 
@@ -43,6 +44,21 @@ def test_defaults_never_replace_a_choice():
     assert (recipe.train.epochs, recipe.train.warmup_steps) == (2, 5)
 
 
-def test_a_setting_added_later_leaves_the_fingerprint_of_stored_work_alone():
-    assert fingerprint(load_recipe(None).identity()) == "ccd55b0834ba7dadf77c986dd583e4ea"
-    assert load_recipe(None, {"sweep.prompts": 9}).identity()["sweep.prompts"] == 9
+def test_a_setting_added_later_changes_no_fingerprint_until_it_is_used(monkeypatch):
+    class Later(schema.Recipe):
+        beams: int = 1
+
+    asked = {"prompt": "Say it.", "lora.rank": 32}
+    before = prediction_settings(load_recipe(None, asked))
+    monkeypatch.setattr(schema, "Recipe", Later)
+    assert prediction_settings(Later.from_flat(asked)) == before == {"prompt": "Say it."}
+    assert prediction_settings(Later.from_flat(asked | {"beams": 1})) == before
+    assert prediction_settings(Later.from_flat(asked | {"beams": 4})) != before
+
+
+def test_speed_settings_keep_their_names_in_a_file_and_are_in_no_fingerprint(tmp_path):
+    recipe = load_recipe(recipe_file(tmp_path, "device: cpu\ntrain:\n  tokens_per_pack: 64\n  epochs: 2\n"))
+    assert (recipe.speed.device, recipe.speed.tokens_per_pack) == ("cpu", 64)
+    assert prediction_settings(recipe) == {"train.epochs": 2}
+    save_recipe(recipe, tmp_path / "saved.yaml")
+    assert load_recipe(tmp_path / "saved.yaml") == recipe and "speed" not in recipe.nested()

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from eartune.tasks.requests import make_request
 from plain_loop import PROMPT, PlainModel
 from random_models import save_llm
 from safetensors.torch import load_file, save_file
@@ -10,18 +9,23 @@ from torch.nn import functional as F
 from transformers import GPT2Config, GraniteConfig, Lfm2Config, MistralConfig, Qwen3Config
 
 from eartune.audio.decode import count_samples, load_audio
+from eartune.core.records import Request
 from eartune.data.read import read_examples
-from eartune.decoding.backends.builtin import BuiltinEngine
-from eartune.decoding.generation import Limits, make_jobs
+from eartune.decoding.backends.builtin import TorchBackend
+from eartune.decoding.generation import Limits, split_request
 from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.layers import attention
 from eartune.models.loading import load_model
-from eartune.training import loss as loss_module
+from eartune.training import backward
 from eartune.training.backward import accumulate
 from eartune.training.batches import load_batch, make_batch
 from eartune.training.examples import TrainExample
 from eartune.training.schedule import Sample
+
+
+def request_of(example):
+    return Request(example.id, example.audio, PROMPT, language=example.language)
 
 
 def twin(model, encoder, llm, kind="stack", train_encoder=False):
@@ -32,17 +36,20 @@ def twin(model, encoder, llm, kind="stack", train_encoder=False):
 
 
 def packed_losses(model, recipe, examples):
-    audio_encoder = AudioEncoder(model, training=True)
-    rows = [model.processor.row(make_request(e, PROMPT), [count_samples(e.audio[0])], e.text) for e in examples]
-    batch = make_batch(model, rows, [audio_encoder.fetch(example.audio[0]) for example in examples])
-    return accumulate(model, batch, audio_encoder, recipe, 1 / len(batch.labels))
+    encoder = AudioEncoder(model, training=True)
+    rows = [model.processor.row(request_of(e), [count_samples(e.audio[0])], e.text) for e in examples]
+    batch = make_batch(model, rows, [encoder.fetch(example.audio[0]) for example in examples])
+    return accumulate(model, batch, encoder, recipe, 1 / len(batch.labels))
 
 
-def engine_tokens(model, examples, rows=None):
-    limits = Limits(0, None)
-    jobs = [make_jobs(make_request(example, PROMPT), model.processor, limits)[0] for example in examples]
-    assert len(list(BuiltinEngine(model, limits, rows).run(jobs))) == len(examples)
-    return [job.tokens for job in jobs]
+def generations_for(model, examples):
+    return [split_request(request_of(example), model.processor, Limits(0, None))[0] for example in examples]
+
+
+def decoded_tokens(model, examples, rows=None):
+    generations = generations_for(model, examples)
+    assert len(list(TorchBackend(model, rows=rows).run(generations))) == len(examples)
+    return [generation.tokens for generation in generations]
 
 
 def assert_same_training(model, recipe, plain, examples):
@@ -61,7 +68,7 @@ def assert_same_training(model, recipe, plain, examples):
 def test_packed_loss_and_gradients_equal_the_plain_loops(
     build, examples_of, tiny_whisper, tiny_llm, monkeypatch, kind, train_encoder
 ):
-    monkeypatch.setattr(loss_module, "_POSITIONS_IN_CHUNK", {"cpu": 3, "cuda": 3})
+    monkeypatch.setattr(backward, "_POSITIONS_IN_CHUNK", {"cpu": 3, "cuda": 3})
     model, recipe = build({"encoder.window": "padded", "connector.kind": kind, "encoder.train": train_encoder})
     assert model.unpackable is None
     assert_same_training(
@@ -75,7 +82,7 @@ def test_real_weights_and_speech_train_and_decode_as_the_plain_loop_does(build, 
     plain = twin(model, published["whisper"], published["llm"])
     assert model.unpackable is None
     assert_same_training(model, recipe, plain, examples)
-    assert engine_tokens(model, examples) == plain.generate(plain.collate(examples, with_targets=False), 32)
+    assert decoded_tokens(model, examples) == plain.generate(plain.collate(examples, with_targets=False), 32)
 
 
 LLMS = {
@@ -92,12 +99,12 @@ def test_any_llm_decodes_as_generate_does_and_a_rows_loss_is_its_own(build, exam
     config, sizes, packs = LLMS[name]
     model, recipe = build(llm=save_llm(tmp_path / "llm", config, **sizes))
     assert (model.unpackable is None) == packs, model.unpackable
-    examples, audio_encoder = examples_of(0.5, 9, 3, 1, 2), AudioEncoder(model)
+    examples, encoder = examples_of(0.5, 9, 3, 1, 2), AudioEncoder(model)
     alone = torch.cat([packed_losses(model, recipe, [example]) for example in examples])
     torch.testing.assert_close(packed_losses(model, recipe, examples), alone, rtol=1e-4, atol=1e-4)
-    for example, tokens in zip(examples, engine_tokens(model, examples, rows=3), strict=True):
-        row = model.processor.row(make_request(example, PROMPT), [count_samples(example.audio[0])])
-        native = model.native_generate([row], audio_encoder.encode([audio_encoder.fetch(example.audio[0])]), 32)[0]
+    for example, tokens in zip(examples, decoded_tokens(model, examples, rows=3), strict=True):
+        row = model.processor.row(request_of(example), [count_samples(example.audio[0])])
+        native = model.native_generate([row], encoder.encode_clips(example.audio), 32)[0]
         assert tokens == [token for token in native if token not in model.processor.stop_ids]
 
 
@@ -106,23 +113,23 @@ def test_tokens_do_not_depend_on_batch_order_or_slots(build, examples_of, tiny_w
     examples, plain = examples_of(0.5, 3, 25, 1, 2, 0.7, 4), twin(model, tiny_whisper, tiny_llm)
     expected = [plain.generate(plain.collate([example], with_targets=False), 32)[0] for example in examples]
     assert len(set(map(tuple, expected))) > 1
-    assert engine_tokens(model, examples) == expected
-    assert engine_tokens(model, examples[::-1], rows=2)[::-1] == expected
+    assert decoded_tokens(model, examples) == expected
+    assert decoded_tokens(model, examples[::-1], rows=2)[::-1] == expected
 
 
 def test_rows_that_finish_early_free_their_slots_without_disturbing_the_rest(build, examples_of, monkeypatch):
     model, _ = build()
     # Memory that was never cleared may hold anything.
     monkeypatch.setattr(torch.Tensor, "new_empty", lambda like, *shape: like.new_full(shape, torch.nan))
-    examples, limits = examples_of(*[0.5 + 0.1 * index for index in range(12)]), Limits(0, None)
+    examples = examples_of(*[0.5 + 0.1 * index for index in range(12)])
 
     def decode(rows):
-        jobs = [make_jobs(make_request(example, PROMPT), model.processor, limits)[0] for example in examples]
-        for index, job in enumerate(jobs):
+        generations = generations_for(model, examples)
+        for index, generation in enumerate(generations):
             # The shortest clips get the highest slots and run longest, past the cache's first size.
-            job.cap = 90 if index < 2 else 2 + index % 5
-        list(BuiltinEngine(model, limits, rows).run(jobs))
-        return [job.tokens for job in jobs]
+            generation.cap = 90 if index < 2 else 2 + index % 5
+        list(TorchBackend(model, rows=rows).run(generations))
+        return [generation.tokens for generation in generations]
 
     alone = decode(1)
     assert max(map(len, alone)) == 90
@@ -157,16 +164,12 @@ def test_long_rows_need_no_mask_and_give_the_same_gradients(build, examples_of, 
 
 def test_a_rows_noise_does_not_depend_on_its_pack(build, examples_of):
     model, recipe = build({"connector.dropout": 0.3, "connector.jitter": 4})
-    lessons = [
-        TrainExample(make_request(e, PROMPT), e.text, (count_samples(e.audio[0]),), "") for e in examples_of(1, 2)
-    ]
+    examples = [TrainExample(request_of(e), e.text, (count_samples(e.audio[0]),), "") for e in examples_of(1, 2)]
 
-    def losses(*draws):
-        audio_encoder = AudioEncoder(model, training=True)
-        batch = load_batch(
-            model, lessons, [Sample(lesson, 1.0, 0, epoch) for lesson, epoch in draws], audio_encoder, recipe
-        )
-        return accumulate(model, batch, audio_encoder, recipe, 1.0)
+    def losses(*samples):
+        encoder = AudioEncoder(model, training=True)
+        batch = load_batch(model, examples, [Sample(index, 1.0, 0, epoch) for index, epoch in samples], encoder, recipe)
+        return accumulate(model, batch, encoder, recipe, 1.0)
 
     torch.testing.assert_close(
         losses((0, 0), (1, 0)), torch.cat([losses((0, 0)), losses((1, 0))]), rtol=1e-4, atol=1e-4

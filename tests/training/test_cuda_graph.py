@@ -4,15 +4,17 @@ import pytest
 import torch
 
 import eartune
+from eartune.models.self_check import can_capture
 from eartune.results.store import load_predictions
 from eartune.training.cuda_graph import GraphedDecoder
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
+@pytest.mark.usefixtures("exact_float32")
 def test_replayed_steps_equal_launched_ones(job, tmp_path, monkeypatch):
-    real, replays = GraphedDecoder.read, []
-    monkeypatch.setattr(GraphedDecoder, "read", lambda *arguments: replays.append(1) or real(*arguments))
+    real, replays = GraphedDecoder.forward_packed, []
+    monkeypatch.setattr(GraphedDecoder, "forward_packed", lambda *arguments: replays.append(1) or real(*arguments))
     reports = {}
     for graphs in (False, True):
         assert not replays
@@ -28,8 +30,6 @@ def test_replayed_steps_equal_launched_ones(job, tmp_path, monkeypatch):
 
 
 def test_a_model_that_waits_for_the_gpu_is_not_recorded(build):
-    from eartune.models.self_check import can_capture
-
     model, _ = build()
     assert model.capturable
     model.decoder.norm.register_forward_hook(lambda module, inputs, output: output * (output.sum().item() * 0 + 1))

@@ -4,37 +4,43 @@ import tones
 import eartune
 
 
-@pytest.fixture(scope="package")
-def data(tmp_path_factory):
+@pytest.fixture(scope="session")
+def small_data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tones")
     sizes = {"train": 64, "dev": 32, "test": 16}
     return {name: tones.write_set(folder, name, size, seed) for seed, (name, size) in enumerate(sizes.items())}
 
 
-@pytest.fixture(scope="package")
-def job(data, tiny_whisper, tiny_llm):
+@pytest.fixture(scope="session")
+def small_job(small_data, tiny_whisper, tiny_llm):
     settings = tones.QUICK | {"train.evaluations": 1}
-    return {**data, "encoder": tiny_whisper, "llm": tiny_llm, "settings": settings}
+    return {**small_data, "encoder": tiny_whisper, "llm": tiny_llm, "settings": settings}
 
-
-@pytest.fixture(scope="package")
-def healthy(job, tmp_path_factory):
-    run = tmp_path_factory.mktemp("healthy") / "run"
-    eartune.finetune(**job, out=run)
-    return run
 
 @pytest.fixture(scope="session")
-def sets(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("combining")
+def healthy(small_job, tmp_path_factory):
+    run = tmp_path_factory.mktemp("healthy") / "run"
+    eartune.finetune(**small_job, out=run)
+    return run
+
+
+@pytest.fixture(scope="session")
+def teacher_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("teaching")
     sizes = {"train": 64, "dev": 16, "test": 16, "unseen": 24}
     return {name: tones.write_set(folder, name, size, seed) for seed, (name, size) in enumerate(sizes.items())}
 
 
 @pytest.fixture(scope="session")
-def teacher(sets, tiny_whisper, tiny_llm, tmp_path_factory):
+def teacher(teacher_data, tiny_whisper, tiny_llm, tmp_path_factory):
     run = tmp_path_factory.mktemp("teacher") / "run"
     settings = tones.QUICK | {"train.evaluations": 3, "train.epochs": 8}
     eartune.finetune(
-        train=sets["train"], dev=sets["dev"], encoder=tiny_whisper, llm=tiny_llm, out=run, settings=settings
+        train=teacher_data["train"],
+        dev=teacher_data["dev"],
+        encoder=tiny_whisper,
+        llm=tiny_llm,
+        out=run,
+        settings=settings,
     )
     return run

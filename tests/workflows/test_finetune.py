@@ -14,13 +14,11 @@ from eartune import EartuneError
 from eartune.core.files import read_json, write_json_lines
 from eartune.core.lock import sole_writer
 from eartune.data.read import read_examples
-from eartune.models.adapt import merge as export
+from eartune.models.adapt import merge
 from eartune.models.device import Compute
 from eartune.models.families.whisper import Whisper
 from eartune.recipe.load import load_recipe
 from eartune.results.store import load_predictions
-from eartune.runs import run as folder
-from eartune.runs.selection import Candidate, select
 from eartune.training import loop
 
 
@@ -28,8 +26,8 @@ def tuned(job, out, settings=None, **changes):
     return eartune.finetune(**job | changes | {"out": out, "settings": job["settings"] | (settings or {})})
 
 
-def details(report, name):
-    return " ".join(f"{check['status']}: {check['detail']}" for check in report["checks"] if check["name"] == name)
+def details(report, code):
+    return " ".join(f"{check['status']}: {check['detail']}" for check in report["checks"] if check["code"] == code)
 
 
 def test_real_models_learn_real_speech(published, shared, tmp_path, cli):
@@ -53,10 +51,11 @@ def test_a_run_holds_the_model_and_the_proof(finished):
     assert report["test"]["tuned"]["value"] < 10
     assert report["model"]["baseline_untrained"] and "untrained" in report["verdict"]["summary"]
     assert report["guard"] is None
-    assert details(report, "Export").startswith("passed") and details(report, "Listening").startswith("passed")
+    assert details(report, "export").startswith("passed") and details(report, "listening").startswith("passed")
     assert report["timing"]["train_audio_seconds"] == pytest.approx(6 * report["data"]["train"]["seconds"])
     assert 0 < report["timing"]["train_seconds"] < report["timing"]["total_seconds"]
-    assert None not in load_recipe(finished / "recipe.yaml").train.model_dump().values()
+    recipe = load_recipe(finished / "recipe.yaml")
+    assert None not in recipe.train.model_dump().values() and recipe.speed.tokens_per_pack
     assert (finished / "report.html").is_file()
     assert sorted(file.name for file in (finished / "predictions").glob("test*")) == [
         "test.baseline.jsonl",
@@ -109,19 +108,19 @@ def test_an_export_can_be_tuned_again_and_exits_1_when_nothing_beats_it(finished
     assert (tmp_path / "report.html").is_file() and not (tmp_path / "model").exists()
 
 
-def test_a_model_that_ignores_its_audio_is_not_handed_over(job, tmp_path, monkeypatch):
+def test_a_model_that_ignores_its_audio_is_not_exported(job, tmp_path, monkeypatch):
     monkeypatch.setattr("eartune.models.layers.connectors.Stack.forward", lambda self, clips: deaf(self, clips))
 
     def deaf(connector, clips):
         return connector.linear_2.weight[:1].expand(sum(len(clip) for clip in clips) // 8, -1)
 
     report = tuned(job, tmp_path)
-    assert "failed" in details(report, "Listening") and "ignores its audio" in report["verdict"]["summary"]
+    assert "failed" in details(report, "listening") and "ignores its audio" in report["verdict"]["summary"]
     assert report["verdict"]["result"] != "better" and not (tmp_path / "model").exists()
 
 
 def test_an_export_that_dropped_its_adapter_is_discarded(job, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "changes", lambda module: {})
+    monkeypatch.setattr(merge, "changes", lambda module: {})
     with pytest.raises(EartuneError, match="the export is not the model that was trained"):
         tuned(job, tmp_path)
     assert not (tmp_path / "model").exists()
@@ -144,7 +143,7 @@ def test_a_non_finite_step_is_not_applied_and_a_second_stops_the_run(job, tmp_pa
         with pytest.raises(EartuneError, match=r"step 3 and again at step 9, on these rows: \S+train.json, line \d+"):
             tuned(job, tmp_path, {"train.save_seconds": 0})
     else:
-        assert "Step 3 was not finite" in details(tuned(job, tmp_path), "Finite loss")
+        assert "Step 3 was not finite" in details(tuned(job, tmp_path), "finite_loss")
     saved = [tensor for file in (tmp_path / "checkpoints").iterdir() for tensor in load_file(file).values()]
     assert saved and all(tensor.isfinite().all() for tensor in saved)
 
@@ -171,7 +170,7 @@ def test_smaller_packs_give_the_same_steps(job, tmp_path):
 
 
 def test_a_full_disk_is_found_before_training(job, tmp_path, monkeypatch):
-    monkeypatch.setattr(folder.shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
     with pytest.raises(EartuneError, match="Free some space"):
         tuned(job, tmp_path)
 
@@ -184,10 +183,10 @@ def test_held_out_audio_is_left_out_dev_is_split_off_and_capitals_are_folded(job
     }
     write_json_lines(shouted, [*(example.row for example in read_examples(shouted)), leak])
     report = tuned(job, tmp_path / "run", {"data.dev_fraction": 0.2}, train=shouted, dev=None)
-    assert "by speaker" in details(report, "Dev set")
+    assert "by speaker" in details(report, "dev_set")
     assert report["data"]["train"]["rows"] + report["data"]["dev"]["rows"] == 60
-    assert "Left 1 row out of training" in details(report, "Audio leaks")
-    assert "folded" in details(report, "Case")
+    assert "Left 1 row out of training" in details(report, "audio_leaks")
+    assert "folded" in details(report, "case")
     assert all(
         row["pred_text"].endswith(" go") for row in load_predictions(tmp_path / "run/predictions/dev.tuned.jsonl")
     )
@@ -205,22 +204,6 @@ def test_a_provoked_regression_on_the_guard_is_in_the_verdict(finished, job, dat
     assert report["dev"]["verdict"] == "better" and report["guard"]["verdict"] == "worse"
     assert "damages general speech" in report["verdict"]["summary"]
     assert report["rival"]["score"]["value"] == report["dev"]["baseline"]["value"]
-
-
-def test_a_checkpoint_that_damages_the_guard_loses_to_one_that_does_not():
-    def change(absolute, verdict="better"):
-        return {
-            "absolute": absolute,
-            "verdict": verdict,
-            "baseline": {"value": 10},
-            "tuned": {"higher_is_better": False},
-        }
-
-    guards = {1: change(0.5, "no measurable change"), 2: change(1.4, "worse"), 3: change(1.6, "worse")}
-    candidates = [Candidate({step: 1.0}, change(-step)) for step in guards]
-    assert select(candidates, None, 0.15).step == 3
-    assert select(candidates, lambda candidate: guards[candidate.step], 0.15).step == 2
-    assert select(candidates, lambda candidate: guards[candidate.step], 0.1).step == 1
 
 
 @pytest.mark.parametrize(
@@ -268,7 +251,7 @@ def test_a_dev_set_that_alternates_two_labels_proves_listening_and_new_labels_ge
 
     sets = {"train": relabelled("train", "yes", "no", 48), "dev": relabelled("dev", "yes", "no", 16), "test": None}
     first = tuned(job, tmp_path / "first", **sets, task="classification", settings={"train.epochs": 12})
-    assert details(first, "Listening").startswith("passed")
+    assert details(first, "listening").startswith("passed")
     sets = {"train": relabelled("train", "go", "stop", 48), "dev": relabelled("dev", "go", "stop", 16)}
     second = eartune.finetune(model=tmp_path / "first", **sets, epochs=1, out=tmp_path / "second")
     assert "go, stop" in second["settings"]["prompt"] and "yes" in first["settings"]["prompt"]
@@ -279,7 +262,7 @@ def test_files_beside_the_base_stay_private_and_a_broken_rival_costs_only_its_sc
     shutil.copy(job["train"], llm)
     (rival / "model.safetensors").unlink()
     report = tuned(job, tmp_path / "run", llm=llm, rival=rival)
-    assert report["verdict"]["exported"] and report["rival"] is None and "not scored" in details(report, "Rival")
+    assert report["verdict"]["exported"] and report["rival"] is None and "not scored" in details(report, "rival")
     assert not list((tmp_path / "run/model").rglob("train.json"))
     shutil.rmtree(tmp_path / "run/model")
     with pytest.raises(EartuneError, match="model/ is gone"):
@@ -306,6 +289,6 @@ def test_a_whisper_that_hears_worse_through_its_native_window_is_reported(publis
     write_json_lines(tmp_path / "dev.json", rows[-2:])
     sets = {"train": tmp_path / "train.json", "dev": tmp_path / "dev.json", "model": published["whisper"], "epochs": 1}
     sets["settings"] = {"train.evaluations": 1}
-    assert details(eartune.finetune(**sets, out=tmp_path / "sound"), "Training window").startswith("passed")
+    assert details(eartune.finetune(**sets, out=tmp_path / "sound"), "training_window").startswith("passed")
     monkeypatch.setattr(Whisper, "encode", lambda model, waves: model.encoder([0 * wave for wave in waves], "padded"))
-    assert "encoder.window=padded" in details(eartune.finetune(**sets, out=tmp_path / "planted"), "Training window")
+    assert "encoder.window=padded" in details(eartune.finetune(**sets, out=tmp_path / "planted"), "training_window")

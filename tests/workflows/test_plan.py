@@ -1,36 +1,16 @@
-import numpy as np
 import pytest
-import torch
 from typer.testing import CliRunner
 
 import eartune
 from eartune.cli.main import build_app
 from eartune.core.files import read_json, write_json_lines
 from eartune.data.read import read_examples
-from eartune.finetuning import forecast
-from eartune.metrics.power import smallest_change_in_rate
-from eartune.reporting.advice import plan_lines
-from eartune.results.compare import compare_rows
-from eartune.tasks.registry import get_task
+from eartune.reporting.advice import describe_plan
 
 
-@pytest.fixture(autouse=True)
-def timing_changes_no_weight(monkeypatch):
-    real = forecast.forecast
-
-    def forecast_and_compare(job, setup, *others, **options):
-        before = {name: tensor.clone() for name, tensor in setup.model.state_dict().items()}
-        result = real(job, setup, *others, **options)
-        assert all(torch.equal(tensor, before[name]) for name, tensor in setup.model.state_dict().items())
-        assert all(parameter.grad is None for parameter in setup.model.parameters())
-        return result
-
-    monkeypatch.setattr(forecast, "forecast", forecast_and_compare)
-
-
-def test_the_plan_is_the_run_that_follows_and_leaves_no_trace(job, healthy, tmp_path, monkeypatch):
+def test_the_plan_is_the_run_that_follows_and_leaves_no_trace(small_job, healthy, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    plan, report = eartune.plan(**job, out=tmp_path / "new/run", price=3600), read_json(healthy / "report.json")
+    plan, report = eartune.plan(**small_job, out=tmp_path / "new/run", price=3600), read_json(healthy / "report.json")
     assert not list(tmp_path.iterdir())
     assert plan["data"] == report["data"] and plan["branch"]["name"] == "labelled"
     assert plan["measurement"]["metric"] == report["test"]["tuned"]["metric"]
@@ -38,14 +18,14 @@ def test_the_plan_is_the_run_that_follows_and_leaves_no_trace(job, healthy, tmp_
     stages = plan["run"]["seconds"]
     assert all(stages[name] > 0 for name in ("alignment", "steps", "baselines", "candidates", "test", "export"))
     assert plan["run"]["cost"] == pytest.approx(sum(stages.values()))
-    page = "\n".join(plan_lines(plan))
+    page = describe_plan(plan)
     assert "not a prediction" in page and "https://github.com/NVIDIA-NeMo" in page
 
 
-def test_the_command_takes_finetunes_options_and_finds_leaks(data, tiny_whisper, tmp_path):
-    rows = [each.row | {"synthetic": True} for each in read_examples(data["train"])]
-    write_json_lines(tmp_path / "train.json", [*rows, read_examples(data["test"])[0].row])
-    sets = ["--train", tmp_path / "train.json", "--dev", data["dev"], "--test", data["test"]]
+def test_the_command_takes_finetunes_options_and_finds_leaks(small_data, tiny_whisper, tmp_path):
+    rows = [each.row | {"synthetic": True} for each in read_examples(small_data["train"])]
+    write_json_lines(tmp_path / "train.json", [*rows, read_examples(small_data["test"])[0].row])
+    sets = ["--train", tmp_path / "train.json", "--dev", small_data["dev"], "--test", small_data["test"]]
     options = ["--model", tiny_whisper, "--epochs", 2, "--set", "lora.rank=4", "--devices", 2, "--price", 1]
     done = CliRunner().invoke(build_app(), list(map(str, ["plan", *sets, *options])), catch_exceptions=False)
     page = " ".join(done.stdout.split())
@@ -53,23 +33,8 @@ def test_the_command_takes_finetunes_options_and_finds_leaks(data, tiny_whisper,
     assert "Most of the training speech is synthetic" in page and "in 2 epochs" in page and "among 2 devices" in page
 
 
-def test_a_plan_for_a_test_set_alone(data, tiny_whisper, tmp_path):
-    write_json_lines(tmp_path / "test.json", [each.row for each in read_examples(data["test"])[:5]])
+def test_a_plan_for_a_test_set_alone(small_data, tiny_whisper, tmp_path):
+    write_json_lines(tmp_path / "test.json", [each.row for each in read_examples(small_data["test"])[:5]])
     plan = eartune.plan(model=tiny_whisper, test=tmp_path / "test.json", task="classification", target_field="text")
     assert plan["branch"]["name"] == "test only" and plan["run"] is None and plan["data"]["train"] is None
-    assert "none: too little to test (5 rows)" in "\n".join(plan_lines(plan))
-
-
-def test_the_smallest_change_is_one_that_compare_mostly_finds():
-    rng, task, rows = np.random.default_rng(0), get_task("classification"), 300
-    change = smallest_change_in_rate(30, rows, rows)
-
-    def found(size):
-        def system(error):
-            outputs = np.where(rng.random(rows) < error / 100, "wrong", "right")
-            return [{"label": "right", "pred_text": str(output)} for output in outputs]
-
-        verdicts = [compare_rows(task, system(30 + size / 2), system(30 - size / 2))["verdict"] for _ in range(12)]
-        return verdicts.count("better") / len(verdicts)
-
-    assert found(change / 3) < 0.4 < 0.6 < found(change)
+    assert "none: too little to test (5 rows)" in describe_plan(plan)

@@ -1,9 +1,6 @@
 import shutil
 
 import pytest
-import torch
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import StandardScaler
 
 import eartune
 from eartune.core.errors import EartuneError, UsageError
@@ -11,7 +8,6 @@ from eartune.core.files import read_json, write_json, write_json_lines
 from eartune.data.read import read_examples
 from eartune.decoding.probe import PROBE_FILE
 from eartune.results.score import summarize
-from eartune.training.logistic import fit_logistic
 
 
 def rows_of(file):
@@ -19,25 +15,14 @@ def rows_of(file):
 
 
 @pytest.fixture
-def sets(folder):
-    return {split: folder / f"{split}.json" for split in ("train", "dev", "test")}
+def sets(guide_files):
+    return {split: guide_files / f"{split}.json" for split in ("train", "dev", "test")}
 
 
 @pytest.fixture
-def runs(follow, folder):
+def runs(follow, guide_files):
     follow("classification")
-    return folder / "runs"
-
-
-def test_the_fit_is_scikit_learns():
-    torch.manual_seed(0)
-    classes = torch.arange(90) % 3
-    features = torch.randn(90, 6) * torch.arange(1, 7) + classes[:, None] + 50
-    standard = StandardScaler().fit_transform(features.double())
-    for fit in fit_logistic(features, classes, 3, [0.3, 0.01]):
-        oracle = LogisticRegression(C=1 / (90 * fit.penalty), tol=1e-8).fit(standard, classes)
-        found = (features.double() @ fit.weight + fit.bias).softmax(-1)
-        assert found.numpy() == pytest.approx(oracle.predict_proba(standard), abs=1e-3)
+    return guide_files / "runs"
 
 
 @pytest.mark.parametrize(

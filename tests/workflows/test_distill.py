@@ -1,0 +1,52 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import soundfile
+import tones
+
+import eartune
+from eartune.core.errors import EartuneError
+from eartune.core.files import write_json_lines
+from eartune.results.store import load_predictions
+
+
+@pytest.mark.parametrize("split", ["train", "dev", "test"])
+def test_known_audio_is_refused_under_another_name_and_format(teacher, teacher_data, tmp_path, split):
+    shutil.copyfile(teacher_data["unseen"].parent / "audio/unseen-0.flac", tmp_path / "new.flac")
+    soundfile.write(tmp_path / "copy.wav", *soundfile.read(teacher_data[split].parent / f"audio/{split}-2.flac"))
+    write_json_lines(tmp_path / "extra.json", [{"audio_filepath": name} for name in ("new.flac", "copy.wav")])
+    labelled = {name: teacher_data[name] for name in ("train", "dev", "test")}
+    with pytest.raises(EartuneError, match=rf"1 bad row[^$]*line 2: its audio is in {split} \(line 3"):
+        eartune.distill(teachers=teacher, unlabelled=tmp_path / "extra.json", **labelled, out=tmp_path / "run")
+    assert not (tmp_path / "run/labels").exists()
+
+
+def test_a_student_learns_from_marked_labels_beside_real_ones(teacher, teacher_data, tiny_whisper, tiny_llm, tmp_path):
+    truth = load_predictions(teacher_data["unseen"])
+    bare = [
+        {"audio_filepath": str(teacher_data["unseen"].parent / row["audio_filepath"]), "lang": "en"} for row in truth
+    ]
+    write_json_lines(tmp_path / "bare.json", bare)
+    job = {
+        "teachers": teacher,
+        "unlabelled": tmp_path / "bare.json",
+        "train": teacher_data["train"],
+        "dev": teacher_data["dev"],
+    }
+    job |= {"encoder": tiny_whisper, "llm": tiny_llm, "share": 0.5, "out": tmp_path / "run", "settings": tones.QUICK}
+    report = eartune.distill(**job)
+    labels = load_predictions(manifest := Path(report["labelling"]["file"]))
+    said = {Path(row["audio_filepath"]).name: row["text"] for row in truth}
+    assert sum(row["text"] == said[Path(row["audio_filepath"]).name] for row in labels) >= 18
+    assert all(row["model_labelled"] for row in labels) and report["dev"]["tuned"]["value"] < 30
+    assert report["data"]["train"]["model_labelled_share"] == pytest.approx(0.5, abs=0.05)
+    assert "was model-labelled" in report["verdict"]["summary"]
+    assert eartune.distill(**job) == report
+
+    write_json_lines(tmp_path / "bare.json", bare[:8])
+    with pytest.raises(EartuneError, match="trained on other labels"):
+        eartune.distill(**job)
+    assert load_predictions(manifest) == labels
+    with pytest.raises(EartuneError, match="not distilled"):
+        eartune.distill(**job | {"out": teacher})
