@@ -230,3 +230,9 @@ def test_cuts_written_by_lhotse_load_with_the_same_samples(tmp_path, clips):
         assert np.array_equal(load_audio(example.audio[0]), cut.load_audio()[0])
     assert {"text": "good day", "speaker": "al", "site": "x"}.items() <= reading.examples[0].row.items()
     assert [(line, "save_audios" in message) for line, message in reading.problems] == [(5, True), (6, True)]
+
+
+def test_a_field_is_chosen_by_any_of_its_names(manifest):
+    file = manifest([{"clip": "a.wav", "words": "yes", "from": 1, "ask": "Say it."}])
+    (example,) = read_examples(file, {"audio": "clip", "Text": "words", "start": "from", "prompt": "ask"})
+    assert (example.text, example.prompt, example.audio[0].offset) == ("yes", "Say it.", 1)

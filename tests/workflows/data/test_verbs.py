@@ -105,12 +105,6 @@ def test_perturbed_copies_are_valid_data(tmp_path, clips, manifest):
         data_perturb(source, tmp_path / "b.json", speeds=[90])
 
 
-def test_a_field_is_chosen_by_any_of_its_names(manifest):
-    file = manifest([{"clip": "a.wav", "words": "yes", "from": 1, "ask": "Say it."}])
-    (example,) = read_examples(file, {"audio": "clip", "Text": "words", "start": "from", "prompt": "ask"})
-    assert (example.text, example.prompt, example.audio[0].offset) == ("yes", "Say it.", 1)
-
-
 def test_null_and_blank_targets_are_named_by_line(clips, manifest):
     null, blank = (data_check(manifest([{"audio_filepath": "clips/0.flac", "text": text}])) for text in (None, " "))
     assert null["problems"][0]["message"].startswith("the label is missing")

@@ -3,30 +3,31 @@ import shutil
 
 import numpy as np
 import pytest
+from made_up_run import make_run
 
 import eartune
 from eartune import EartuneError
 from eartune.audio.decode import write_audio
 from eartune.core.files import write_json
 from eartune.core.records import SAMPLE_RATE
-from eartune.reporting import charts, clips
-from eartune.results.score import summarize
+from eartune.reporting import clips
+from eartune.reporting.summary import describe_run
 
 
 def rebuilt(run):
-    eartune.report(run)
-    return (run / "report.html").read_text("utf-8")
+    eartune.report(run.folder)
+    return run.page.read_text("utf-8")
 
 
 def embedded(page):
     return re.findall(r'src="(data:audio[^"]+)"', page)
 
 
-def test_the_page_is_rebuilt_from_the_stored_report(make_run):
-    run, report = make_run()
-    (run / "report.html").write_text("stale")
-    assert eartune.report(run)["verdict"] == report["verdict"]
-    assert "<h1>Better</h1>" in (run / "report.html").read_text("utf-8")
+def test_the_page_is_rebuilt_from_the_stored_report(tmp_path):
+    run, report = make_run(tmp_path)
+    run.page.write_text("stale")
+    assert eartune.report(run.folder)["verdict"] == report["verdict"]
+    assert "<h1>Better</h1>" in run.page.read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,7 @@ def test_the_page_is_rebuilt_from_the_stored_report(make_run):
         (None, "no report.json here"),
         ('{"format_version": 1, "ver', "not valid JSON"),
         ("[]", "no format_version"),
-        ('{"format_version": 2}', "format_version 2, and this eartune reads 1"),
+        ('{"format_version": 2}', "newer eartune wrote this report .*Upgrade eartune"),
         ('{"format_version": 1}', "missing or malformed"),
     ],
 )
@@ -56,8 +57,8 @@ def test_an_unusable_report_is_refused_and_the_old_page_kept(tmp_path, content, 
         (lambda folder: shutil.rmtree(folder / "run" / "predictions"), "Audio missing: this row"),
     ],
 )
-def test_lost_audio_is_said_to_be_lost(make_run, tmp_path, damage, note):
-    run, _ = make_run()
+def test_lost_audio_is_said_to_be_lost(tmp_path, damage, note):
+    run, _ = make_run(tmp_path)
     damage(tmp_path)
     page = rebuilt(run)
     assert note in page
@@ -66,8 +67,8 @@ def test_lost_audio_is_said_to_be_lost(make_run, tmp_path, damage, note):
     assert str(tmp_path) not in page
 
 
-def test_audio_stops_at_the_budget_and_the_verdicts_split_is_served_first(make_run, monkeypatch):
-    run, _ = make_run()
+def test_audio_stops_at_the_budget_and_the_verdicts_split_is_served_first(tmp_path, monkeypatch):
+    run, _ = make_run(tmp_path)
     whole = sum(map(len, embedded(rebuilt(run))))
     monkeypatch.setattr(clips, "AUDIO_BUDGET_BYTES", whole // 2)
     test_rows, dev_rows = rebuilt(run).split("Dev rows")
@@ -76,42 +77,22 @@ def test_audio_stops_at_the_budget_and_the_verdicts_split_is_served_first(make_r
     assert "left out to keep this file small" in dev_rows
 
 
-def test_every_clip_of_a_row_is_embedded_and_a_long_one_is_cut(make_run, tmp_path):
+def test_every_clip_of_a_row_is_embedded_and_a_long_one_is_cut(tmp_path):
     write_audio(tmp_path / "long.wav", np.zeros(70 * SAMPLE_RATE))
     both = [str(tmp_path / "tone.wav"), str(tmp_path / "long.wav")]
-    run, _ = make_run([("a", "b", "a")], splits=("dev",), audio_filepath=both, offset=None, duration=None)
+    run, _ = make_run(tmp_path, [("a", "b", "a")], splits=("dev",), audio_filepath=both, offset=None, duration=None)
     page = rebuilt(run)
     short, long = map(len, embedded(page))
     assert long / short == pytest.approx(30 / 4, rel=0.1)
     assert "The first 30 s only." in page
 
 
-def test_a_run_with_flat_scores_and_no_usable_curve_still_gets_a_page(make_run):
-    run, report = make_run([("yes", "yes", "yes")] * 3, splits=("dev",))
-    write_json(run / "report.json", report | {"curves": {"loss": [[1, float("nan")]], "candidates": []}})
+def test_a_run_with_flat_scores_and_no_usable_curve_still_gets_a_page(tmp_path):
+    run, report = make_run(tmp_path, [("yes", "yes", "yes")] * 3, splits=("dev",))
+    write_json(run.report_file, report | {"curves": {"loss": [[1, float("nan")]], "candidates": []}})
     page = rebuilt(run)
     assert "<h1>No measurable change</h1>" in page
     assert "No row got worse." in page
-
-
-def test_a_long_curve_is_thinned_without_changing_its_shape():
-    points = charts.curve([step, 2 * step] for step in range(100_000))
-    assert 100 < len(points) < 300
-    assert all(value == pytest.approx(2 * step) for step, value in points)
-
-
-def test_the_summary_gives_the_verdict_the_scores_and_every_caveat(make_run):
-    _, report = make_run(synthetic=True)
-    report["model"]["baseline_untrained"] = True
-    report["rival"] = {"model": "some/rival", "split": "test", "score": report["test"]["baseline"]}
-    report["checks"].append({"name": "Leaks", "status": "warning", "detail": "Two rows share a speaker."})
-    lines = summarize(report).splitlines()
-    assert lines[0] == "Better on synthetic speech. It changed."
-    assert re.fullmatch(r"Test +WER: untrained baseline 56.9 \[.+\], tuned 1.7 \[.+\], synthetic speech", lines[2])
-    assert "relative -97.0%" in lines[3]
-    assert "Guard  not measured" in lines
-    assert any(line.endswith("some/rival on test, synthetic speech") for line in lines)
-    assert "Warning: Leaks. Two rows share a speaker." in lines
 
 
 @pytest.mark.parametrize(
@@ -122,7 +103,7 @@ def test_the_summary_gives_the_verdict_the_scores_and_every_caveat(make_run):
         ("regression", [(str(grade), str(grade % 3), str(grade)) for grade in range(8)], "1.000"),
     ],
 )
-def test_each_kind_of_metric_is_shown_on_its_own_scale(make_run, task, texts, figure):
-    run, report = make_run(texts, task)
+def test_each_kind_of_metric_is_shown_on_its_own_scale(tmp_path, task, texts, figure):
+    run, report = make_run(tmp_path, texts, task)
     assert f"<b>{figure}</b>tuned" in rebuilt(run)
-    assert f"tuned {figure} [" in summarize(report)
+    assert f"tuned {figure} [" in describe_run(report)

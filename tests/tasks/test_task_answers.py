@@ -1,16 +1,14 @@
 import math
 
-import numpy as np
 import pytest
-from eartune.tasks.requests import make_request
-from sklearn.metrics import roc_curve
+from scored_outputs import scored
 
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.records import Example, Prediction
-from eartune.metrics.curves import det_curve
+from eartune.recipe.asking import request_for
+from eartune.recipe.load import load_recipe
 from eartune.results.compare import compare_rows
 from eartune.results.predictions import prediction_row
-from eartune.results.score import score_rows
 from eartune.tasks.registry import TASKS, get_task
 from eartune.tasks.regression import read_number
 
@@ -56,7 +54,8 @@ def test_a_missing_target_names_its_file_and_line(name):
 def test_prompts_list_the_labels_and_never_replace_a_rows_own():
     assert get_task().default_prompt([]) == "Transcribe the audio."
     assert get_task("classification").default_prompt([example(label="b"), example(label="a")]).endswith(": a, b.")
-    own, bare = (make_request(row, "Default.", "en") for row in (example(context="Who?", lang="cs"), example()))
+    recipe = load_recipe(None, {"prompt": "Default.", "language": "en"})
+    own, bare = (request_for(row, recipe) for row in (example(context="Who?", lang="cs"), example()))
     assert (own.prompt, own.language, bare.prompt, bare.language) == ("Who?", "cs", "Default.", "en")
 
 
@@ -84,7 +83,7 @@ def test_an_earlier_models_scores_do_not_pass_into_a_new_prediction():
         (["北京"], "在北京。", 80),
     ],
 )
-def test_question_answering(scored, answers, output, f1):
+def test_question_answering(answers, output, f1):
     assert round(scored([answers], [output], "qa")["value"], 1) == f1
 
 
@@ -107,7 +106,7 @@ def test_reading_a_number(output, number):
     assert read_number(output) == pytest.approx(number, nan_ok=True)
 
 
-def test_unreadable_and_constant_outputs_are_scored_and_called_out(scored):
+def test_unreadable_and_constant_outputs_are_scored_and_called_out():
     regression = scored([1, 2, 6], ["2", "2", "no idea"], "regression")
     assert (regression["value"], regression["metrics"]["mae"]["value"]) == (0, pytest.approx(5 / 3))
     assert "'no idea'" in regression["warnings"][0] and "same number" in regression["warnings"][1]
@@ -116,22 +115,6 @@ def test_unreadable_and_constant_outputs_are_scored_and_called_out(scored):
     assert "--metric chrf" in scored(["yes"], ["yes"], "translation")["warnings"][0]
     invented = scored(["dog; rain"], ["dog, rain, unicorn"], "multilabel")
     assert (invented["value"], invented["unparsed_rate"]) == (80, 100)
-
-
-def test_detection_ranks_by_log_odds_when_generated_labels_are_degenerate():
-    pairs = [("spoof", 2.0), ("spoof", 1.0), ("bonafide", 0.5)]
-    rows = [{"label": label, "pred_text": "spoof"} for label, _ in pairs]
-    task = get_task("detection")
-    assert score_rows(task, rows)["value"] == 50
-    both = [row | {"scores": {"spoof": odds - 3, "bonafide": -3}} for row, (_, odds) in zip(rows, pairs, strict=True)]
-    assert score_rows(task, both)["value"] == 0
-    single = [row | {"label_score": odds} for row, (_, odds) in zip(rows, pairs, strict=True)]
-    assert score_rows(get_task("detection", positive="spoof"), single)["value"] == 0
-    assert score_rows(get_task("detection", positive="bonafide"), single)["value"] == 100
-    with pytest.raises(EartuneError, match="Say which with --positive"):
-        score_rows(task, single)
-    with pytest.raises(EartuneError, match="row 3: The row needs label_score"):
-        score_rows(task, both[:2] + rows[2:])
 
 
 @pytest.mark.parametrize(
@@ -151,7 +134,7 @@ def test_detection_ranks_by_log_odds_when_generated_labels_are_degenerate():
         ("translation", [[]], {}, "is empty"),
     ],
 )
-def test_references_that_cannot_be_scored_are_refused(scored, task, references, options, message):
+def test_references_that_cannot_be_scored_are_refused(task, references, options, message):
     with pytest.raises(EartuneError, match=message):
         scored(references, ["1"] * len(references), task, **options)
 
@@ -168,38 +151,3 @@ def test_references_that_cannot_be_scored_are_refused(scored, task, references, 
 def test_options_are_never_dropped_unseen(name, options, message):
     with pytest.raises(UsageError, match=message):
         get_task(name, **options)
-
-
-def scored_rows(*rows):
-    """Each is (reference, output, the log-odds of b against a)."""
-    return [{"label": label, "pred_text": text, "scores": {"a": -3, "b": odds - 3}} for label, text, odds in rows]
-
-
-def test_scores_are_compared_with_the_generated_labels():
-    task = get_task("classification")
-    score = score_rows(task, scored_rows(("a", "a", -1), ("b", "a", 1), ("b", "b", 2), ("b", "?", 1)))
-    assert (score["value"], score["label_scores"]) == (50, {"agreement": 50, "accuracy": 100})
-    assert "On 1 of 3 rows the generated label is not the likeliest" in score["warnings"][1]
-    # A label that the model knows is a mistake, and not an unreadable output, even if no reference has it.
-    assert score_rows(task, scored_rows(("a", "b", 1), ("a", "a", -1)))["confusion"]["a"] == {"a": 1, "b": 1}
-
-
-@pytest.mark.parametrize("sign", [1, -1])
-def test_log_odds_of_either_label_give_the_same_equal_error_rate(sign):
-    rows = scored_rows(("a", "b", 0.5), ("b", "b", 1), ("b", "b", 2))
-    rows = [row | {"label_score": sign * (row["scores"]["b"] + 3)} for row in rows]
-    inferred = score_rows(get_task("detection"), rows)
-    assert (inferred["value"], inferred["positive"]) == (0, "b" if sign > 0 else "a")
-    assert score_rows(get_task("detection", positive="a"), rows)["value"] == 0
-
-
-@pytest.mark.parametrize("count", [40, 4000])
-def test_the_det_curve_lies_on_scikit_learns_roc(count):
-    rng = np.random.default_rng(0)
-    positive = rng.random(count) < 0.3
-    scores = (rng.normal(size=count) + positive).round(3)
-    alarms, hits, _ = roc_curve(positive, scores, drop_intermediate=False)
-    curve = det_curve(positive, scores)
-    assert (curve[0], curve[-1]) == ([100, 0], [0, 100]) and min(count, 150) <= len(curve) <= 300
-    exact = 100 * np.column_stack([alarms, 1 - hits])
-    assert all(np.abs(exact - point).sum(axis=1).min() < 2e-3 for point in curve)

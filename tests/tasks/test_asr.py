@@ -1,6 +1,7 @@
 import unicodedata
 
 import pytest
+from scored_outputs import scored
 
 from eartune.core.errors import EartuneError
 from eartune.results.score import score_rows
@@ -8,13 +9,13 @@ from eartune.tasks.registry import get_task
 from eartune.tasks.task import MAX_CHARACTERS
 
 
-def test_an_empty_reference_is_never_dropped(scored):
+def test_an_empty_reference_is_never_dropped():
     score = scored(["open the door", ""], ["open the door", "thank you"])
     assert (round(score["value"], 1), score["rows"], score["insertions"]) == (66.7, 2, 2)
     assert "Every reference is empty" in scored([""], ["thank you"])["warnings"][0]
 
 
-def test_marks_count_by_default_and_a_normalizer_that_deletes_them_is_called_out(scored):
+def test_marks_count_by_default_and_a_normalizer_that_deletes_them_is_called_out():
     assert scored(["मेरा दिल"], ["मेरी दाल"])["value"] == 100
     thai = scored(["ข้าว"], ["ข่าว"])
     assert (thai["metric"], thai["value"]) == ("cer", 25)
@@ -23,7 +24,7 @@ def test_marks_count_by_default_and_a_normalizer_that_deletes_them_is_called_out
     assert "hides real errors" in basic["warnings"][0]
 
 
-def test_the_unit_follows_the_script(scored):
+def test_the_unit_follows_the_script():
     chinese = scored(["我明天去北京"], ["我 今天 去 北京。"])
     assert (chinese["metric"], chinese["unit"], round(chinese["value"], 1)) == ("cer", "character", 16.7)
     assert "unit:character" in chinese["signature"]
@@ -33,12 +34,12 @@ def test_the_unit_follows_the_script(scored):
     assert scored(["我明天去北京"], ["我明天去北京"], "translation")["value"] == 100
 
 
-def test_numbers_match_words_only_under_a_named_normalizer(scored):
+def test_numbers_match_words_only_under_a_named_normalizer():
     assert scored(["fifty turns"], ["50 turns"], normalizer="english")["value"] == 0
     assert scored(["fifty turns"], ["50 turns"])["value"] == scored(["code 007"], ["code 7"])["value"] == 50
 
 
-def test_nfc_equals_nfd_and_each_score_names_its_normalizer(scored):
+def test_nfc_equals_nfd_and_each_score_names_its_normalizer():
     text = "Tiếng Việt rất đẹp"
     names = ("default", "none", "english", "basic", "leaderboard")
     scores = [scored([text], [unicodedata.normalize("NFD", text)], normalizer=name) for name in names]
@@ -68,22 +69,6 @@ def test_entity_recall_by_class(entities):
     assert {kind: figures["recall"] for kind, figures in score["entities"].items()} == {"drug": 50, "name": 0}
 
 
-def test_breakdowns_score_each_group_alone():
-    rows = [
-        {"text": "a b", "pred_text": "a b", "duration": 12, "site": "x"},
-        {"text": "a b c d", "pred_text": "a", "duration": "1,5", "site": "x"},
-        {"text": "a", "pred_text": "b"},
-    ]
-    tables = score_rows(get_task(), rows, by=["duration", "site"])["breakdowns"]
-    cells = {field: [tuple(entry.values()) for entry in table] for field, table in tables.items()}
-    assert cells["duration"] == [("under 2 s", 1, 75), ("10-20 s", 1, 0), ("(missing)", 1, 100)]
-    assert cells["site"] == [("(missing)", 1, 100), ("x", 2, 50)]
-    with pytest.raises(EartuneError, match="Did you mean 'site'"):
-        score_rows(get_task(), rows, by=["sit"])
-    with pytest.raises(EartuneError, match="at most 5,000"):
-        score_rows(get_task(), [{**rows[2], "id": index} for index in range(5001)], by=["id"])
-
-
-def test_a_text_past_the_limit_is_refused(scored):
+def test_a_text_past_the_limit_is_refused():
     with pytest.raises(EartuneError, match=r"row 2.*limit is 500,000"):
         scored(["a", "a"], ["a", "a" * (MAX_CHARACTERS + 1)])

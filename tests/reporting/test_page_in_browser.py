@@ -1,13 +1,25 @@
 import base64
 import io
+import shutil
 
 import numpy as np
 import pytest
 import soundfile
+from made_up_run import make_run
+from playwright.sync_api import sync_playwright
 
 from eartune.reporting.page import write_html
 
 MARKUP = '</dd>"><script>document.title="ran"</script><img src="leak.png">'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    if not chromium:
+        pytest.skip("no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture
@@ -20,7 +32,7 @@ def show(browser):
 
     def open_page(run, report):
         write_html(run, report)
-        page.goto((run / "report.html").as_uri())
+        page.goto(run.page.as_uri())
         return page
 
     yield open_page
@@ -29,8 +41,8 @@ def show(browser):
     page.close()
 
 
-def test_the_verdict_comes_first_with_the_evidence_below(make_run, show):
-    run, report = make_run()
+def test_the_verdict_comes_first_with_the_evidence_below(tmp_path, show):
+    run, report = make_run(tmp_path)
     page = show(run, report)
     assert page.inner_text("h1") == "Better"
     assert page.locator("h1").bounding_box()["y"] < page.locator("#scores").bounding_box()["y"]
@@ -45,16 +57,16 @@ def test_the_verdict_comes_first_with_the_evidence_below(make_run, show):
     assert "untrained" not in page.inner_text("main").lower()
 
 
-def test_tabs_show_each_group_with_its_word_errors(make_run, show):
-    page = show(*make_run())
+def test_tabs_show_each_group_with_its_word_errors(tmp_path, show):
+    page = show(*make_run(tmp_path))
     baseline = page.locator(".row:visible .baseline").first
     assert [baseline.locator(tag).count() > 0 for tag in ("del", "mark", "ins")] == [True] * 3
     page.click("label[for=test-damaged]")
     assert page.locator(".row:visible .tuned mark").all_inner_texts() == ["drawer door"]
 
 
-def test_the_audio_plays_and_is_the_rows_own_slice(make_run, show):
-    audio = show(*make_run()).locator("audio").first
+def test_the_audio_plays_and_is_the_rows_own_slice(tmp_path, show):
+    audio = show(*make_run(tmp_path)).locator("audio").first
     played = audio.evaluate("async audio => { audio.muted = true; await audio.play(); return audio.duration }")
     assert played == pytest.approx(2, abs=0.2)
     samples, rate = soundfile.read(io.BytesIO(base64.b64decode(audio.get_attribute("src").split(",")[1])))
@@ -63,8 +75,8 @@ def test_the_audio_plays_and_is_the_rows_own_slice(make_run, show):
 
 
 @pytest.mark.parametrize("task", ["asr", "translation"])
-def test_markup_in_any_text_stays_text(make_run, show, task):
-    run, report = make_run([(MARKUP, MARKUP + " x", "y " + MARKUP)] * 3, task, context=MARKUP)
+def test_markup_in_any_text_stays_text(tmp_path, show, task):
+    run, report = make_run(tmp_path, [(MARKUP, MARKUP + " x", "y " + MARKUP)] * 3, task, context=MARKUP)
     report["settings"] |= {"prompt": MARKUP, "recipe": {MARKUP: [MARKUP]}}
     report["verdict"]["summary"] = report["model"]["base"] = report["checks"][0]["detail"] = MARKUP
     page = show(run, report)
@@ -75,10 +87,10 @@ def test_markup_in_any_text_stays_text(make_run, show, task):
     assert "<script>" in page.locator("dd.tuned").first.text_content()
 
 
-def test_the_policy_stops_a_script_that_got_past_escaping(make_run, browser):
-    run, report = make_run()
+def test_the_policy_stops_a_script_that_got_past_escaping(tmp_path, browser):
+    run, report = make_run(tmp_path)
     write_html(run, report)
-    file = run / "report.html"
+    file = run.page
     file.write_text(file.read_text("utf-8").replace("<main>", f"<main>{MARKUP}"), "utf-8")
     page = browser.new_page()
     page.goto(file.as_uri())
@@ -87,8 +99,8 @@ def test_the_policy_stops_a_script_that_got_past_escaping(make_run, browser):
     page.close()
 
 
-def test_synthetic_speech_an_untrained_baseline_and_a_rival_are_labelled(make_run, show):
-    run, report = make_run(splits=("guard", "dev", "test"), synthetic=True)
+def test_synthetic_speech_an_untrained_baseline_and_a_rival_are_labelled(tmp_path, show):
+    run, report = make_run(tmp_path, splits=("guard", "dev", "test"), synthetic=True)
     report["model"]["baseline_untrained"] = True
     report["rival"] = {"model": "some/rival", "split": "test", "score": report["test"]["baseline"]}
     page = show(run, report)
@@ -101,9 +113,9 @@ def test_synthetic_speech_an_untrained_baseline_and_a_rival_are_labelled(make_ru
     assert "some/rival" not in page.inner_text("#dev")
 
 
-def test_loops_and_right_to_left_text_fit_a_phone_in_the_dark(make_run, show):
+def test_loops_and_right_to_left_text_fit_a_phone_in_the_dark(tmp_path, show):
     texts = [("افتح الباب الآن", "", "افتح الشباك"), ("stop", "", "stop " * 3000), ("go", "", "o" * 3000)]
-    page = show(*make_run(texts, finish_reason="length"))
+    page = show(*make_run(tmp_path, texts, finish_reason="length"))
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     page.set_viewport_size({"width": 360, "height": 700})
@@ -117,35 +129,37 @@ def test_loops_and_right_to_left_text_fit_a_phone_in_the_dark(make_run, show):
     assert "hit the length cap" in page.locator(".row:visible").first.inner_text()
 
 
-def test_other_tasks_show_answers_as_they_are(make_run, show):
-    page = show(*make_run([("happy", "Sad.", "happy"), ("sad", "happy", "sad")] * 6, "classification"))
+def test_other_tasks_show_answers_as_they_are(tmp_path, show):
+    page = show(*make_run(tmp_path, [("happy", "Sad.", "happy"), ("sad", "happy", "sad")] * 6, "classification"))
     assert page.locator("mark, ins, del").count() == 0
     assert "Sad." in page.locator(".row:visible .baseline").all_inner_texts()
     assert "higher is better" in page.inner_text("#test")
 
 
-def test_the_confusion_matrix_has_references_down_and_outputs_across(make_run, show):
+def test_the_confusion_matrix_has_references_down_and_outputs_across(tmp_path, show):
     texts = [("cat", "dog", "cat")] * 3 + [("dog", "hm", "cat"), ("dog", "dog", "dog"), (MARKUP, "dog", MARKUP)]
-    page = show(*make_run(texts, "classification"))
+    page = show(*make_run(tmp_path, texts, "classification"))
     assert page.locator("#answers .tuned tr:nth-child(4) td").all_inner_texts() == ["0", "1", "1"]
     assert page.locator("#answers .baseline tr:first-child th").last.inner_text() == "(unparsed)"
     assert page.locator("img, script").count() == 0
 
 
-def test_many_labels_give_the_commonest_mistakes_instead(make_run, show):
+def test_many_labels_give_the_commonest_mistakes_instead(tmp_path, show):
     texts = [(f"kind{index}", "kind0", f"kind{index}") for index in (*range(20), 7)]
-    page = show(*make_run(texts, "classification"))
+    page = show(*make_run(tmp_path, texts, "classification"))
     assert page.locator("#answers .baseline tr:nth-child(2) td").all_inner_texts() == ["kind7", "kind0", "2"]
     assert "No row is wrong" in page.inner_text("#answers .tuned")
 
 
-def test_a_perfect_detectors_curve_runs_through_the_corner(make_run, show):
-    page = show(*make_run([("yes", "no", "yes"), ("no", "no", "no")] * 4, "detection"))
+def test_a_perfect_detectors_curve_runs_through_the_corner(tmp_path, show):
+    page = show(*make_run(tmp_path, [("yes", "no", "yes"), ("no", "no", "no")] * 4, "detection"))
     assert "0.0,100.0" in page.get_attribute("polyline.tuned", "points").split()
     assert "0.0,100.0" not in page.get_attribute("polyline.baseline", "points").split()
 
 
-def test_a_wild_output_lies_on_the_edge_of_the_scatter_plot(make_run, show):
-    page = show(*make_run([("1990", "1", "1990"), ("2000", "1", "1e30"), ("2010", "1", "2005")], "regression"))
+def test_a_wild_output_lies_on_the_edge_of_the_scatter_plot(tmp_path, show):
+    page = show(
+        *make_run(tmp_path, [("1990", "1", "1990"), ("2000", "1", "1e30"), ("2010", "1", "2005")], "regression")
+    )
     dots = [(dot.get_attribute("cx"), dot.get_attribute("cy")) for dot in page.locator(".tuned .dot").all()]
     assert dots == [("0.0%", "100.0%"), ("50.0%", "0.0%"), ("100.0%", "25.0%")]

@@ -2,6 +2,7 @@ import json
 import os
 
 import pytest
+from scored_outputs import saved
 
 import eartune
 from eartune.core.errors import EartuneError
@@ -18,13 +19,13 @@ ROWS = [{"text": "open the door", "pred_text": "Open the door."}, {"text": "", "
         "REFERENCE\tHYPOTHESIS\nopen the door\tOpen the door.\n\tthank you\n",
     ],
 )
-def test_a_file_as_users_save_it_scores_as_a_clean_one(content, saved, tmp_path):
+def test_a_file_as_users_save_it_scores_as_a_clean_one(content, tmp_path):
     (tmp_path / "saved").write_bytes(content.encode())
-    assert eartune.score(tmp_path / "saved") == eartune.score(saved("clean.jsonl", ROWS))
+    assert eartune.score(tmp_path / "saved") == eartune.score(saved(tmp_path / "clean.jsonl", ROWS))
 
 
-def test_columns_can_be_named_and_text_stands_in_for_a_tasks_field(saved):
-    file = saved("p.jsonl", [{"Gold": "cat", "out": "dog", "text": "dog", "Speaker ID": "s1"}])
+def test_columns_can_be_named_and_text_stands_in_for_a_tasks_field(tmp_path):
+    file = saved(tmp_path / "p.jsonl", [{"Gold": "cat", "out": "dog", "text": "dog", "Speaker ID": "s1"}])
     options = {"task": "classification", "columns": {"pred_text": "out"}}
     named = eartune.score(file, target_field="gold", by=["Speaker ID"], **options)
     assert named["breakdowns"] == {"speaker": [{"group": "s1", "rows": 1, "value": 0}]}
@@ -49,15 +50,18 @@ def test_a_bad_file_is_named_with_its_line(content, message, tmp_path):
         eartune.score(tmp_path / "bad")
 
 
-def test_compare_names_the_file_and_line_of_a_fault_after_pairing(saved):
+def test_compare_names_the_file_and_line_of_a_fault_after_pairing(tmp_path):
     rows = [row | {"id": index} for index, row in enumerate(ROWS)]
-    tuned, baseline = saved("tuned", rows), saved("baseline", [rows[1] | {"text": "other"}, rows[0]])
+    tuned, baseline = (
+        saved(tmp_path / "tuned", rows),
+        saved(tmp_path / "baseline", [rows[1] | {"text": "other"}, rows[0]]),
+    )
     with pytest.raises(EartuneError, match=r"baseline, line 1: The reference is 'other' here and '' in .*tuned"):
         eartune.compare(baseline, tuned)
 
 
-def test_score_prints_the_contracts_json_without_importing_torch(cli, saved):
-    done = cli("score", saved("p.jsonl", ROWS), "--json", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+def test_score_prints_the_contracts_json_without_importing_torch(cli, tmp_path):
+    done = cli("score", saved(tmp_path / "p.jsonl", ROWS), "--json", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     score = json.loads(done.stdout)
     assert (score["metric"], round(score["value"], 1), score["rows"], len(score["interval"])) == ("wer", 66.7, 2, 2)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
@@ -65,10 +69,10 @@ def test_score_prints_the_contracts_json_without_importing_torch(cli, saved):
     assert imported.isdisjoint({"torch", "transformers", "scipy", "sklearn"})
 
 
-def test_text_output_shows_the_result_and_disarms_escape_sequences(cli, saved, tmp_path):
+def test_text_output_shows_the_result_and_disarms_escape_sequences(cli, tmp_path):
     hostile = "\x1b[2J[bold]\nred"
-    baseline = saved("a", [{"text": "red", "pred_text": hostile, "label": hostile}] * 8)
-    tuned = saved("b", [{"text": "red", "pred_text": "red"}] * 8)
+    baseline = saved(tmp_path / "a", [{"text": "red", "pred_text": hostile, "label": hostile}] * 8)
+    tuned = saved(tmp_path / "b", [{"text": "red", "pred_text": "red"}] * 8)
     change = cli("compare", baseline, tuned).stdout
     labels = cli("score", baseline, "--task", "classification", "--by", "label").stdout
     assert change.startswith("Better\n") and labels.startswith("accuracy 100.0")
@@ -76,16 +80,19 @@ def test_text_output_shows_the_result_and_disarms_escape_sequences(cli, saved, t
     assert "WER 0.0" in cli("rover", baseline, tuned, tuned, "--out", tmp_path / "vote").stdout.splitlines()[4]
 
 
-def test_mistakes_get_a_sentence_and_the_right_status(cli, saved, tmp_path):
-    missing, usage = cli("score", tmp_path / "absent"), cli("score", saved("p", ROWS), "--synonym", "furious")
+def test_mistakes_get_a_sentence_and_the_right_status(cli, tmp_path):
+    missing, usage = (
+        cli("score", tmp_path / "absent"),
+        cli("score", saved(tmp_path / "p", ROWS), "--synonym", "furious"),
+    )
     assert (missing.returncode, usage.returncode) == (1, 2)
     assert missing.stderr.startswith("Error: ") and "furious=anger" in usage.stderr
 
 
 @pytest.mark.parametrize("flags", [(), ("--json",)])
-def test_output_is_utf8_whatever_the_locale(flags, cli, saved):
+def test_output_is_utf8_whatever_the_locale(flags, cli, tmp_path):
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    file = saved("p", [{"label": "нет", "pred_text": "нет"}])
+    file = saved(tmp_path / "p", [{"label": "нет", "pred_text": "нет"}])
     assert "нет" in cli("score", file, "--task", "classification", *flags, env=ascii_only).stdout
 
 
@@ -107,30 +114,3 @@ def test_the_word_total_can_be_a_transcript(tmp_path):
 def test_the_header_is_found_below_a_wider_title(header, columns, tmp_path):
     (tmp_path / "p.csv").write_text(f"Model,whisper,small\n{header}\na b,a c\n")
     assert eartune.score(tmp_path / "p.csv", columns=columns)["value"] == 50
-
-
-@pytest.mark.parametrize(("high", "low"), [("spoof", "bonafide"), ("bonafide", "spoof")])
-def test_the_outputs_tell_what_a_high_label_score_means(high, low, saved):
-    def score(*rows):
-        file = saved("p", [dict(zip(("label", "pred_text", "label_score"), row, strict=True)) for row in rows])
-        return eartune.score(file, task="detection")
-
-    assert score((high, high, 2), (low, low, -1))["value"] == 0
-    assert score((low, high, 2), (high, low, -1))["value"] == 100
-    with pytest.raises(EartuneError, match="--positive"):
-        score((high, high, 0.9), (low, low, 0.1))
-
-
-@pytest.mark.parametrize(
-    ("out", "message"),
-    [
-        ("vote.csv", "JSON-lines"),
-        ("vote.jsonl.gz", "not compressed"),
-        ("a/vote", "is a file"),
-        ("old", "absent: there"),
-    ],
-)
-def test_rover_names_a_path_that_it_cannot_use(out, message, saved, tmp_path):
-    saved("old", ROWS)
-    with pytest.raises(EartuneError, match=message):
-        eartune.rover([saved("a", ROWS), tmp_path / "absent"], out=tmp_path / out, overwrite=True)

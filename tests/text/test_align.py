@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from eartune.core.errors import EartuneError
 from eartune.text.align import MAX_TABLE_WORDS, align_tokens, align_words, count_edits
-from eartune.text.formatting import count_misheard
 
 words = st.lists(st.sampled_from(["a", "b", "cat", "dog"]), max_size=12)
 
@@ -27,21 +26,3 @@ def test_alignment_follows_the_normalizer_and_the_script():
 def test_a_text_too_long_for_the_table_is_refused():
     with pytest.raises(EartuneError, match="at most 20,000"):
         align_words("word " * (MAX_TABLE_WORDS + 1), "word", "leaderboard")
-
-
-@pytest.mark.parametrize(
-    ("said", "heard", "misheard"),
-    [
-        ("one five two one seven", "15217", 0),
-        ("one five two one seven", "15317", 1),
-        ("j o h n", "john", 0),
-        ("s m i t h", "smyth", 1),
-        ("march third nineteen fifty", "march 3rd 1950", 0),
-        ("the cat sat", "a cot sits", 3),
-        ("in to the sea", "into the see", 1),
-        ("the cat sat down", "cat sat down now", 2),
-        ("मेरा दिल", "मेरी दाल", 2),
-    ],
-)
-def test_formatting_is_told_from_mishearing(said, heard, misheard):
-    assert count_misheard(said.split(), heard.split()) == misheard

@@ -11,6 +11,7 @@ import sacrebleu
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
+from scored_outputs import needs_sctk, noisy_systems, scored
 from sklearn import metrics
 
 from eartune.metrics.correlation import regression_metrics
@@ -40,7 +41,8 @@ def test_error_counts_equal_jiwers(pairs):
         assert rates == pytest.approx({"wer": 100 * words.wer, "cer": 100 * characters.cer})
 
 
-def test_errors_agree_with_sclite(sctk, scored, noisy_systems, tmp_path):
+@needs_sctk
+def test_errors_agree_with_sclite(tmp_path):
     references, (outputs,) = noisy_systems(300, 1)
     for name, texts in (("ref", references), ("hyp", outputs)):
         (tmp_path / name).write_text("".join(f"{text} (s-{row})\n" for row, text in enumerate(texts)))
@@ -53,14 +55,14 @@ def test_errors_agree_with_sclite(sctk, scored, noisy_systems, tmp_path):
     assert score["deletions"] - score["insertions"] == kinds[1] - kinds[2]
 
 
-def test_leaderboard_protocol_merges_compounds_as_kaldialign_does(scored):
+def test_leaderboard_protocol_merges_compounds_as_kaldialign_does():
     said, heard = ["the white paper is good", "football game"], ["the whitepaper is food", "foot ball game"]
     oracle = kaldialign.batch_error_rate(map(str.split, said), map(str.split, heard), merge_compounds=True)
     assert scored(said, heard, normalizer="leaderboard")["value"] == pytest.approx(100 * oracle["err_rate"])
     assert scored(said, heard, normalizer="english")["value"] > 100 * oracle["err_rate"]
 
 
-def test_bleu_and_chrf_equal_sacrebleus_with_uneven_references(scored, noisy_systems):
+def test_bleu_and_chrf_equal_sacrebleus_with_uneven_references():
     first, (second, outputs) = noisy_systems(1100, 2)
     second = [text if row % 2 and text else None for row, text in enumerate(second)]
     score = scored([list(filter(None, pair)) for pair in zip(first, second, strict=True)], outputs, "translation")
@@ -77,14 +79,14 @@ def test_bleu_and_chrf_equal_sacrebleus_with_uneven_references(scored, noisy_sys
         ("ฉันกินข้าวแล้ว", "ฉันกินข่าวแล้ว", "char"),
     ],
 )
-def test_bleu_uses_the_tokenizer_that_the_script_needs(scored, said, heard, tokenizer):
+def test_bleu_uses_the_tokenizer_that_the_script_needs(said, heard, tokenizer):
     score = scored([said], [heard], "translation")
     assert f"tokenizer:{tokenizer}|" in score["signature"]
     assert 0 < score["value"] == pytest.approx(sacrebleu.corpus_bleu([heard], [[said]], tokenize=tokenizer).score)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_classification_equals_scikit_learns(scored, seed):
+def test_classification_equals_scikit_learns(seed):
     random, labels = np.random.default_rng(seed), ["cat", "dog", "owl"]
     expected = random.choice(labels, 80, p=[0.6, 0.3, 0.1]).tolist()
     given = random.choice([*labels, "hm"], 80).tolist()
@@ -103,7 +105,7 @@ def test_classification_equals_scikit_learns(scored, seed):
     assert score["unparsed_rate"] == 100 * given.count("hm") / 80
 
 
-def test_multilabel_equals_scikit_learns(scored):
+def test_multilabel_equals_scikit_learns():
     labels = np.array(["block", "dog_bark", "Speech, male"])
     expected, given = np.random.default_rng(0).random((2, 60, 3)) < 0.4
     outputs = [", ".join(labels[row]).replace("_", " ") or "None." for row in given]

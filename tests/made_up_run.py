@@ -1,0 +1,84 @@
+"""A run folder with a report, and no model behind it."""
+
+import numpy as np
+
+from eartune.audio.decode import write_audio
+from eartune.core.files import write_json, write_json_lines
+from eartune.core.records import SAMPLE_RATE
+from eartune.results.compare import compare_rows
+from eartune.runs.run import Run
+from eartune.tasks.registry import get_task
+
+# Reference, baseline, tuned.
+TEXTS = [
+    *[
+        (f"turn the {name} lamp on", f"turn {name} lamb on please", f"turn the {name} lamp on")
+        for name in "abcdefghijk"
+    ],
+    ("close the door", "close the door", "close the drawer"),
+]
+
+
+def make_run(folder, texts=TEXTS, task="asr", splits=("dev", "test"), synthetic=False, **fields):
+    """Write a run folder whose scores come from the real comparison. Each row is second 1 to 3 of a rising tone.
+
+    The stored report has only the fields that every release wrote. The one that is returned is read back from it.
+    """
+    run, audio = Run(folder / "run"), folder / "tone.wav"
+    seconds = np.arange(4 * SAMPLE_RATE) / SAMPLE_RATE
+    write_audio(audio, 0.3 * np.sin(2 * np.pi * np.where(seconds < 1, 200, 440) * seconds))
+    scorer = get_task(task, target_field="text")
+    clip = {"audio_filepath": str(audio), "offset": 1.0, "duration": 2.0, "finish_reason": "stop"}
+    baseline, tuned = (
+        [
+            {"id": f"{row[0][:40]} {index}", **clip, "text": row[0], "pred_text": row[column], **fields}
+            for index, row in enumerate(texts)
+        ]
+        for column in (1, 2)
+    )
+    change = compare_rows(scorer, baseline, tuned)
+    data = {"rows": len(texts), "seconds": 2.0 * len(texts), "speakers": 1, "synthetic": synthetic}
+    report = {
+        "format_version": 1,
+        "eartune": "0.1.0",
+        "fingerprint": "0123456789abcdef",
+        "task": task,
+        "verdict": {"result": change["verdict"], "basis": splits[-1], "exported": True, "summary": "It changed."},
+        "model": {
+            "base": "some/encoder + some/llm",
+            "family": "composed",
+            "baseline_untrained": False,
+            "parts": {"encoder": {"mode": "frozen", "parameters": 20_590_592, "trained": 0}},
+        },
+        **{split: change if split in splits else None for split in ("dev", "test", "guard")},
+        "rival": None,
+        "checks": [{"name": "Export", "status": "passed", "detail": "The reloaded model gives the same output."}],
+        "curves": {
+            "loss": [[step, 4 / step] for step in range(1, 101)],
+            "candidates": [
+                {"step": step, "dev": score, "guard": None, "selected": step == 75}
+                for step, score in [(25, 30.0), (50, 9.0), (75, 2.0), (100, 3.0)]
+            ],
+        },
+        "data": {split: data if split in ("train", *splits) else None for split in ("train", "dev", "test", "guard")},
+        "settings": {
+            "prompt": "Transcribe the audio.",
+            "language": "en",
+            "normalizer": scorer.normalizer,
+            "decoder": {"strategy": "greedy"},
+            "recipe": {"lora": {"rank": 32, "targets": ["q_proj", "v_proj"]}},
+        },
+        "timing": {
+            "total_seconds": 600,
+            "train_seconds": 420,
+            "train_audio_seconds": 9000,
+            "decode_seconds": 80,
+            "device": "cpu",
+            "peak_memory_gb": 2.5,
+            "cost": None,
+        },
+    }
+    for split in splits:
+        write_json_lines(run.predictions_file(split, "tuned"), tuned)
+    write_json(run.report_file, report)
+    return run, run.report()
