@@ -99,16 +99,17 @@ class Run(WorkFolder):
 
     def settings_for(self, asked: Recipe) -> Recipe:
         """A run that has begun goes on with what it resolved, at the speed that is asked now. Others are refused."""
-        if not self.has_recipe:
+        if not self.started:
             return asked
-        resolved, before, now = self.recipe(), self.record()["settings"], _identity(asked)
+        stored = self.recipe() if self.has_recipe else Recipe()
+        before, now = self.record().get("settings", {}), _identity(asked)
         # What is asked for the first time may spell out what was resolved. What is no longer asked has its default.
-        was, is_now = resolved.flat() | before, Recipe().flat() | now
+        was, is_now = stored.flat() | before, Recipe().flat() | now
         self._refuse([name for name in before | now if fingerprint(was[name]) != fingerprint(is_now[name])])
-        recipe = asked.replace(without_speed(resolved.flat()))
+        recipe = asked.replace(without_speed(stored.flat(only_given=True)))
         # Packs were sized to the memory that was free, and another size would sum the gradients in another order.
-        same_device = recipe.speed.device == resolved.speed.device
-        return recipe.with_defaults({"train.tokens_per_pack": resolved.speed.tokens_per_pack} if same_device else {})
+        same_device = recipe.speed.device == stored.speed.device
+        return recipe.with_defaults({"train.tokens_per_pack": stored.speed.tokens_per_pack} if same_device else {})
 
     def begin(
         self,
@@ -118,7 +119,7 @@ class Run(WorkFolder):
         resolved: Resolved,
         sweep: dict[str, Any] | None,
     ) -> None:
-        settings = self.record()["settings"] if self.has_recipe else _identity(asked)
+        settings = self.record()["settings"] if self.started else _identity(asked)
         # Where the bases lie is not among the inputs, so they may move between restarts.
         self.start(inputs, settings=settings, bases=[BaseRef.of(base) for base in bases])
         if sweep:
