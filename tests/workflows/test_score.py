@@ -66,7 +66,7 @@ def test_score_prints_the_contracts_json_without_importing_torch(cli, tmp_path):
     assert (score["metric"], round(score["value"], 1), score["rows"], len(score["interval"])) == ("wer", 66.7, 2, 2)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "rapidfuzz" in imported
-    assert imported.isdisjoint({"torch", "transformers", "scipy", "sklearn"})
+    assert imported.isdisjoint({"torch", "transformers", "scipy", "sklearn", "rich.table", "jinja2"})
 
 
 def test_text_output_shows_the_result_and_disarms_escape_sequences(cli, tmp_path):

@@ -92,12 +92,12 @@ def check_source(
     reading = read_source(source, columns)
     if target_field and reading.examples:
         _require_field(reading.examples, target_field)
-    sounds = dict(map_clips(_listen, distinct_clips(reading.examples), "Checking audio"))
+    sounds = dict(map_clips(_measure_audio, distinct_clips(reading.examples), "Checking audio"))
     checker = _RowChecker(sounds, target_field, transcripts)
     problems = reading.problems
     for example in reading.examples:
         try:
-            checker.admit(example)
+            checker.add(example)
         except EartuneError as error:
             problems.append((example.line, str(error)))
     summary = {
@@ -127,7 +127,7 @@ def _require_field(examples: list[Example], field: str) -> None:
         raise EartuneError(message, examples[0].file)
 
 
-def _listen(clip: AudioRef) -> Sound:
+def _measure_audio(clip: AudioRef) -> Sound:
     digest, samples, silent = xxhash.xxh3_128(), 0, True
     for block in stream_audio(clip):
         digest.update(block.tobytes())
@@ -151,7 +151,7 @@ class _RowChecker:
         self._sounds, self._field, self._transcripts = sounds, field, transcripts and field == "text"
         self._first_targets: dict[tuple[Any, ...], Any] = {}
 
-    def admit(self, example: Example) -> None:
+    def add(self, example: Example) -> None:
         target = example.row.get(self._field or "text")
         if has_scoring_marker(target):
             self.lines["marker"].append(example.line)
@@ -205,7 +205,6 @@ def _check_declared_duration(example: Example, seconds: float) -> None:
     declared = example.row.get("duration")
     if not declared or "offset" in example.row or abs(declared - seconds) <= max(SLACK_SECONDS, 0.05 * seconds):
         return
-    fix = (
-        unit_hint(declared, seconds) if declared > seconds else 'Correct it, or add "offset": 0 to use only the start.'
-    )
+    too_short = 'Correct it, or add "offset": 0 to use only the start.'
+    fix = unit_hint(declared, seconds) if declared > seconds else too_short
     raise EartuneError(f"the duration is given as {declared:g}, but the audio lasts {seconds:.2f} s. {fix}")

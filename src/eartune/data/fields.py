@@ -27,7 +27,7 @@ def is_set(flag: Any) -> bool:
     return flag.strip().lower() not in ("", "0", "false") if isinstance(flag, str) else bool(flag)
 
 
-def settle_text(row: Row) -> None:
+def coerce_text(row: Row) -> None:
     text = row.get("text", "")
     if type(text) is not str:
         if text is not None:
@@ -47,7 +47,7 @@ def settle_text(row: Row) -> None:
             row[field] = _scalar(field, value)
 
 
-def settle_slice(row: Row) -> tuple[float, float | None, int | None]:
+def coerce_slice(row: Row) -> tuple[float, float | None, int | None]:
     """The clip's offset, duration and channel. Without an offset it is the whole file, whatever is declared."""
     sliced = row.get("offset") not in (None, "")
     duration = _seconds(row, "duration", sliced)

@@ -43,12 +43,6 @@ def find_audio_leaks(train: Sequence[Example], held_out: Mapping[str, Sequence[E
     return {name: _row_leaks(train, test, found) for (name, test), found in zip(held_out.items(), matches, strict=True)}
 
 
-def _leak(
-    kind: LeakKind, train: Sequence[Example], test: Sequence[Example], train_index: int, test_index: int, detail: str
-) -> Leak:
-    return Leak(kind, test[test_index].line, train[train_index].line, test_index, train_index, detail)
-
-
 def _row_leaks(train: Sequence[Example], test: Sequence[Example], matches: list[Match]) -> list[Leak]:
     train_rows = _rows_of({match.train for match in matches}, train)
     test_rows = _rows_of({match.held_out for match in matches}, test)
@@ -61,7 +55,10 @@ def _row_leaks(train: Sequence[Example], test: Sequence[Example], matches: list[
         details.update(dict.fromkeys(pairs, detail))
         named_train.add(ours)
         named_test.add(theirs)
-    return [_leak("audio", train, test, ours, theirs, detail) for (theirs, ours), detail in sorted(details.items())]
+    return [
+        Leak("audio", test[theirs].line, train[ours].line, theirs, ours, detail)
+        for (theirs, ours), detail in sorted(details.items())
+    ]
 
 
 def _rows_of(clips: set[AudioRef], examples: Sequence[Example]) -> dict[AudioRef, list[int]]:
@@ -95,11 +92,11 @@ def _text_leaks(train: Sequence[Example], test: Sequence[Example], ngram: int) -
     for index, example in enumerate(test):
         if shared := next((phrase for phrase in phrases(example) if phrase in first), None):
             detail = "same text" if isinstance(shared, str) else f"{ngram} tokens in a row"
-            yield _leak("text", train, test, first[shared], index, detail)
+            yield Leak("text", example.line, train[first[shared]].line, index, first[shared], detail)
 
 
 def _speaker_leaks(train: Sequence[Example], test: Sequence[Example]) -> Iterator[Leak]:
     first = _first_rows_with({example.speaker for example in test} - {None}, train, lambda example: [example.speaker])
     for index, example in enumerate(test):
-        if example.speaker in first:
-            yield _leak("speaker", train, test, first[example.speaker], index, f"speaker {example.speaker}")
+        if (shared := first.get(example.speaker)) is not None:
+            yield Leak("speaker", example.line, train[shared].line, index, shared, f"speaker {example.speaker}")

@@ -26,7 +26,7 @@ def describe_origin(
         for example in examples:
             total += (length := seconds(example) * drawn / len(examples))
             for mark in heard:
-                heard[mark] += length * is_marked(example.row, mark)
+                heard[mark] += length if is_marked(example.row, mark) else 0
             real_rows += not is_marked(example.row, SYNTHETIC)
     shares = {f"{mark}_share": length / total for mark, length in heard.items()}
     return {SYNTHETIC: real_rows < sum(sizes), "real_rows": real_rows, **shares}

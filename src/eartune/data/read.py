@@ -13,7 +13,7 @@ from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
 from eartune.core.records import AudioRef, Example
 from eartune.data.columns import TIME_FIELDS, Columns, by_field, missing_column, new_names, require_chosen
-from eartune.data.fields import is_set, settle_slice, settle_text
+from eartune.data.fields import coerce_slice, coerce_text, is_set
 from eartune.data.formats.chat import flatten_chat, is_chat
 from eartune.data.formats.embedded import TarredShards, stored_path
 from eartune.data.formats.lhotse import CUT_TYPES, flatten_cut
@@ -122,8 +122,8 @@ class _ExampleBuilder:
 
     def _build(self, line: int, row: Row) -> Example:
         row = self._in_manifest_form(row)
-        settle_text(row)
-        offset, duration, channel = settle_slice(row)
+        coerce_text(row)
+        offset, duration, channel = coerce_slice(row)
         written = row["audio_filepath"]
         if type(written) is str:
             row["audio_filepath"] = path = self._locate(written)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import chain
+from itertools import islice, tee
 
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
@@ -23,14 +23,8 @@ def read_rows(path: StrPath, expected: Collection[str] = ()) -> Iterator[tuple[i
 
 def scan_rows(path: StrPath, expected: Collection[str] = ()) -> NumberedRows:
     """Like `read_rows`, with an error in place of each bad row."""
-    rest, head, filled = read_lines(path), [], []
-    for line in rest:
-        head.append(line)
-        if line.strip():
-            filled.append(line)
-        if len(filled) == 3:
-            break
-    lines = chain(head, rest)
+    lines, head = tee(read_lines(path))
+    filled = list(islice(filter(str.strip, head), 3))
     if not filled:
         return iter(())
     if _DOCUMENT_START.match(filled[0]):

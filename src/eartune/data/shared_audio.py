@@ -9,7 +9,7 @@ from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
-from eartune.audio.soundprint import Candidate, SoundIndex, Soundprint, is_same_sound, soundprint
+from eartune.audio.soundprint import SoundIndex, Soundprint, is_same_sound, soundprint
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.clips import distinct_clips, map_clips
@@ -101,15 +101,12 @@ class _HeldOutSounds:
                 yield from self._matches(clip, number, found_in, "same samples")
             misses_left = _MISSES_ALLOWED + sound.samples // SAMPLE_RATE
             for candidate in self._index.candidates(sound):
-                if not self._is_news(candidate, found_in):
+                if candidate.number in self._reported and self._clips[candidate.number].keys() <= found_in:
                     continue
                 if is_same_sound(candidate):
                     yield from self._matches(clip, candidate.number, found_in, "same recording")
                 elif not (misses_left := misses_left - 1):
                     break
-
-    def _is_news(self, candidate: Candidate, found_in: set[int]) -> bool:
-        return candidate.number not in self._reported or not self._clips[candidate.number].keys() <= found_in
 
     def _matches(self, clip: AudioRef, number: int, found_in: set[int], detail: str) -> Iterator[Match]:
         for set_number, copies in self._clips[number].items():

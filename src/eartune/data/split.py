@@ -1,7 +1,7 @@
 """Holds out part of a data set, so that no speaker or recording is on both sides."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.records import Example
@@ -22,9 +22,9 @@ def hold_out(
         raise UsageError(f"the share to hold out must be between 0 and 1, such as 0.1, not {fraction:g}.")
     labels = field_values(examples, stratify) if stratify else [""] * len(examples)
     for unit, keys in _groupings(examples, by):
-        if held := _choose_groups(keys(), labels, fraction, seed):
+        if held := _choose_groups(keys, labels, fraction, seed):
             sides: tuple[list[Example], list[Example]] = [], []
-            for example, key in zip(examples, keys(), strict=True):
+            for example, key in zip(examples, keys, strict=True):
                 sides[key in held].append(example)
             how = f"Held out {len(sides[1]):,} of {len(examples):,} rows by {unit} ({count_of(len(held), 'group')})"
             how += f", stratified by {stratify}." if stratify else "."
@@ -47,15 +47,14 @@ def hold_out_shares(
     return splits, notes
 
 
-def _groupings(examples: Sequence[Example], by: str | None) -> list[tuple[str, Callable[[], Sequence[Hashable]]]]:
+def _groupings(examples: Sequence[Example], by: str | None) -> Iterator[tuple[str, Sequence[Hashable]]]:
     if by:
-        return [(by, lambda: field_values(examples, by))]
-    groupings: list[tuple[str, Callable[[], Sequence[Hashable]]]] = [
-        ("speaker", lambda: [example.speaker or (example.audio[0].path,) for example in examples]),
-        ("recording", lambda: [example.audio[0].path for example in examples]),
-        ("clip", lambda: [example.audio for example in examples]),
-    ]
-    return groupings if any(example.speaker for example in examples) else groupings[1:]
+        yield by, field_values(examples, by)
+        return
+    if any(example.speaker for example in examples):
+        yield "speaker", [example.speaker or (example.audio[0].path,) for example in examples]
+    yield "recording", [example.audio[0].path for example in examples]
+    yield "clip", [example.audio for example in examples]
 
 
 def _choose_groups(keys: Sequence[Hashable], labels: Sequence[str], fraction: float, seed: int) -> set[Hashable]:

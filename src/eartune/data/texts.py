@@ -6,7 +6,7 @@ from pathlib import Path
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
 from eartune.data.columns import Columns, by_field, missing_column, new_names
-from eartune.data.fields import settle_text
+from eartune.data.fields import coerce_text
 from eartune.data.formats.chat import is_chat
 from eartune.data.formats.lines import read_lines
 from eartune.data.read import read_examples
@@ -40,7 +40,7 @@ def _read(source: StrPath, columns: Columns) -> list[tuple[str | None, str | Non
             named = {layouts[names].get(name, name): value for name, value in row.items()}
             if "text" not in named:
                 raise EartuneError(missing_column("text", names))
-            settle_text(named)
+            coerce_text(named)
         except EartuneError as error:
             raise EartuneError(error.message, file, line) from None
         texts.append((named["text"], named.get("lang")))

@@ -13,6 +13,8 @@ from eartune.core.outputs import claim_file
 from eartune.core.records import Example
 from eartune.data.formats.embedded import unpacked_folder
 
+_OTHER_FORMATS = AUDIO_SUFFIXES | {".csv", ".tsv", ".parquet", ".xlsx"}
+
 
 def audio_folder_of(manifest: StrPath) -> Path:
     """Where audio that is made for a manifest goes."""
@@ -55,13 +57,7 @@ def keep_copy(unpacked: Path, folder: Path) -> Path:
 
 
 def claim_manifest(out: StrPath, overwrite: bool, inputs: Iterable[StrPath] = ()) -> None:
-    if Path(Path(out).name.lower().removesuffix(".gz")).suffix in {
-        ".csv",
-        ".tsv",
-        ".parquet",
-        ".xlsx",
-        *AUDIO_SUFFIXES,
-    }:
+    if Path(Path(out).name.lower().removesuffix(".gz")).suffix in _OTHER_FORMATS:
         raise UsageError("the output is a JSON-lines file. End its name in .json or .jsonl.", out)
     claim_file(out, overwrite, inputs)
 

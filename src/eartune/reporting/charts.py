@@ -43,7 +43,7 @@ def axis(
     values: Iterable[float | None], smallest_step: float = 0.0, tight: bool = False, with_zero: bool = True
 ) -> Axis:
     """An axis with round ticks. It holds zero by default, so that a small change never looks like a large one."""
-    known = [0.0] * with_zero + [value for value in values if value is not None]
+    known = [value for value in (0.0 if with_zero else None, *values) if value is not None]
     low, high = min(known), max(known)
     if low == high:
         high += max(1.0, abs(high))

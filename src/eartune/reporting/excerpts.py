@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import Example
@@ -20,18 +19,16 @@ MOST_WORDS = 400
 
 @dataclass(frozen=True)
 class Answer:
-    """The start of one model's output. `value` is the row's own score."""
+    """The start of one model's output."""
 
     steps: list[Step]
     words_left_out: int
-    value: float
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    id: str
+    entry: RowChange
     prompt: str | None
-    reference: str
     baseline: Answer
     tuned: Answer
     cut_off: bool
@@ -47,12 +44,12 @@ def excerpts(run: Run, report: Report) -> dict[str, dict[str, list[Excerpt]]]:
     """For each split, its improved, damaged and worst rows."""
     embedder = AudioEmbedder()
     shown: dict[str, dict[str, list[Excerpt]]] = {}
-    for comparison in wording.comparisons(report):
-        examples = _predicted_examples(run, comparison.split)
-        normalizer = comparison.change["tuned"]["normalizer"] if has_alignment(report) else None
-        shown[comparison.split] = {
+    for split, change in wording.comparisons(report).items():
+        examples = _predicted_examples(run, split)
+        normalizer = change["tuned"]["normalizer"] if has_alignment(report) else None
+        shown[split] = {
             group: [_excerpt(entry, examples.get(entry["index"]), normalizer, embedder) for entry in entries]
-            for group, entries in comparison.change["rows"].items()
+            for group, entries in change["rows"].items()
         }
     return shown
 
@@ -68,24 +65,22 @@ def _predicted_examples(run: Run, split: str) -> dict[int, Example]:
 def _excerpt(entry: RowChange, example: Example | None, normalizer: str | None, embedder: AudioEmbedder) -> Excerpt:
     lost = Clip(note="Audio missing: this row cannot be read from the run's predictions folder.")
     return Excerpt(
-        id=entry["id"],
+        entry=entry,
         prompt=example.prompt if example else None,
-        reference=entry["reference"],
-        baseline=_answer(entry, "baseline", normalizer),
-        tuned=_answer(entry, "tuned", normalizer),
+        baseline=_answer(entry["reference"], entry["baseline"], normalizer),
+        tuned=_answer(entry["reference"], entry["tuned"], normalizer),
         cut_off=example is not None and example.row.get("finish_reason") == "length",
         clips=[embedder.embed(audio) for audio in example.audio] if example else [lost],
     )
 
 
-def _answer(entry: RowChange, model: Literal["baseline", "tuned"], normalizer: str | None) -> Answer:
-    value = entry["tuned_value"] if model == "tuned" else entry["baseline_value"]
+def _answer(reference: str, output: str, normalizer: str | None) -> Answer:
     steps: list[Step]
     if normalizer:
-        steps = align_words(entry["reference"], entry[model], normalizer)
+        steps = align_words(reference, output, normalizer)
     else:
-        steps = [("equal", word, word) for word in entry[model].split()]
-    return Answer(_join_runs(steps[:MOST_WORDS]), len(steps[MOST_WORDS:]), value)
+        steps = [("equal", word, word) for word in output.split()]
+    return Answer(_join_runs(steps[:MOST_WORDS]), len(steps[MOST_WORDS:]))
 
 
 def _join_runs(steps: list[Step]) -> list[Step]:

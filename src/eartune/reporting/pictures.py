@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from eartune.reporting.charts import Axis, axis
-
 _MOST_LABELS_IN_MATRIX, _MOST_LINES = 14, 12
 _SHADES = 4
 
@@ -17,11 +15,15 @@ class Matrix:
     rows: dict[str, list[tuple[int, int]]]
 
 
+def output_labels(confusion: dict[str, dict[str, int]]) -> list[str]:
+    return list(dict.fromkeys([*confusion, *(label for counts in confusion.values() for label in counts)]))
+
+
 def matrix(confusion: dict[str, dict[str, int]]) -> Matrix | None:
     """None if there are too many labels to read."""
     if len(confusion) > _MOST_LABELS_IN_MATRIX:
         return None
-    columns = list(dict.fromkeys([*confusion, *(label for counts in confusion.values() for label in counts)]))
+    columns = output_labels(confusion)
     rows = {
         expected: [(count := counts.get(given, 0), -(-_SHADES * count // sum(counts.values()))) for given in columns]
         for expected, counts in confusion.items()
@@ -37,8 +39,3 @@ def commonest_mistakes(confusion: dict[str, dict[str, int]]) -> list[tuple[str, 
 
 def weakest_labels(classes: dict[str, dict[str, Any]]) -> list[tuple[str, dict[str, Any]]]:
     return sorted(classes.items(), key=lambda each: each[1]["f1"])[:_MOST_LINES]
-
-
-def scatter_axis(points: list[list[float]]) -> Axis:
-    """It spans the references, so that one wild output cannot squeeze the rest into a corner."""
-    return axis([expected for expected, _, _ in points], with_zero=False)

@@ -4,31 +4,27 @@ from collections import Counter
 
 from eartune.data.problems import count_of
 from eartune.reporting import advice
+from eartune.reporting.terminal import named_figure
 from eartune.results import wording
-from eartune.results.report import Report
-from eartune.results.types import Score
-from eartune.results.wording import SPLIT_TITLES, SplitResult
-
-_SYNTHETIC = ", synthetic speech"
+from eartune.results.report import Report, Split
+from eartune.results.types import Comparison
 
 
 def describe_run(report: Report) -> str:
     comparisons = wording.comparisons(report)
     lines = [f"{wording.headline(report)}. {report['verdict']['summary']}", ""]
-    for comparison in comparisons:
-        lines += _comparison_lines(comparison, wording.baseline_name(report))
+    for scored, change in comparisons.items():
+        lines += _comparison_lines(report, scored, change)
     split = report["verdict"]["basis"]
     if (probe := report["probe"]) and (score := probe[split]):
-        caveat = _SYNTHETIC if wording.is_synthetic(report, split) else ""
-        lines.append(f"Probe  {wording.metric_name(score['metric'])} {_score(score)} on {split}{caveat}")
+        lines.append(f"Probe  {named_figure(score['metric'], score)} on {split}{_caveat(report, split)}")
         lines.append(f"{'':<6} {probe_note(report)}")
     lines += wording.vocabulary_lines(report)
     if not report["guard"]:
         lines.append("Guard  not measured")
     if rival := report["rival"]:
-        caveat = _SYNTHETIC if wording.is_synthetic(report, rival["split"]) else ""
-        metric = wording.metric_name(rival["score"]["metric"])
-        lines.append(f"Rival  {metric} {_score(rival['score'])} for {rival['model']} on {rival['split']}{caveat}")
+        figure = named_figure(rival["score"]["metric"], rival["score"])
+        lines.append(f"Rival  {figure} for {rival['model']} on {rival['split']}{_caveat(report, rival['split'])}")
     statuses = Counter(check["status"] for check in report["checks"])
     lines += ["", f"{statuses['passed']} of {count_of(statuses.total(), 'check')} passed. {_time(report)}"]
     lines += [
@@ -36,7 +32,7 @@ def describe_run(report: Report) -> str:
         for check in report["checks"]
         if check["status"] != "passed"
     ]
-    lines += [f"Warning on {each.split}: {warning}" for each in comparisons for warning in each.change["warnings"]]
+    lines += [f"Warning on {name}: {text}" for name, change in comparisons.items() for text in change["warnings"]]
     return "\n".join(lines + advice.run_advice_lines(report))
 
 
@@ -52,20 +48,23 @@ def probe_note(report: Report) -> str | None:
     return f"{note}. It scores better than the fine-tune here, and `eartune probe` fits one to keep."
 
 
-def _comparison_lines(comparison: SplitResult, baseline_name: str) -> list[str]:
-    change, metric = comparison.change, comparison.change["tuned"]["metric"]
-    verdict = wording.qualified(change["verdict"], comparison.synthetic).lower()
+def _comparison_lines(report: Report, split: Split, change: Comparison) -> list[str]:
+    metric = change["tuned"]["metric"]
+    before, after = (
+        wording.estimate(score["value"], score["interval"], metric) for score in (change["baseline"], change["tuned"])
+    )
+    verdict = wording.qualified(change["verdict"], wording.is_synthetic(report, split)).lower()
     return [
-        f"{SPLIT_TITLES[comparison.split]:<6} {wording.metric_name(metric)}: {baseline_name} "
-        f"{_score(change['baseline'])}, tuned {_score(change['tuned'])}{_SYNTHETIC if comparison.synthetic else ''}",
-        f"{'':<6} {verdict}: {wording.figure(change['absolute'], metric, '+')} "
-        f"[{wording.span(change['interval'], metric, '+')}], relative {wording.relative_change(change['relative'])}, "
-        f"{wording.p_value(change['p_value'])}, {count_of(change['tuned']['rows'], 'row')}",
+        f"{wording.SPLIT_TITLES[split]:<6} {wording.metric_name(metric)}: {wording.baseline_name(report)} {before}, "
+        f"tuned {after}{_caveat(report, split)}",
+        f"{'':<6} {verdict}: {wording.estimate(change['absolute'], change['interval'], metric, '+')}, "
+        f"relative {wording.relative_change(change['relative'])}, {wording.p_value(change['p_value'])}, "
+        f"{count_of(change['tuned']['rows'], 'row')}",
     ]
 
 
-def _score(score: Score) -> str:
-    return f"{wording.figure(score['value'], score['metric'])} [{wording.span(score['interval'], score['metric'])}]"
+def _caveat(report: Report, split: Split) -> str:
+    return ", synthetic speech" if wording.is_synthetic(report, split) else ""
 
 
 def _time(report: Report) -> str:

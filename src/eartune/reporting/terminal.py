@@ -4,11 +4,8 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
-
 from eartune.data.problems import count_of
+from eartune.reporting.pictures import output_labels
 from eartune.results import wording
 from eartune.results.types import Comparison, Figure, Score
 
@@ -21,11 +18,11 @@ _UNIT_NOUNS = {"word": "word", "character": "character", "mixed": "mixed token"}
 
 def describe_score(score: Score) -> str:
     metric = score["metric"]
-    lines = [f"{_named_figure(metric, score)}  {_basis(score)}"]
+    lines = [f"{named_figure(metric, score)}  {_basis(score)}"]
     if "unit" in score:
         errors = ", ".join(map(count_of, (score["substitutions"], score["deletions"], score["insertions"]), _EDITS))
         lines.append(f"{errors} in {count_of(score['reference_length'], _UNIT_NOUNS[score['unit']])}")
-    lines += [_named_figure(name, figure) for name, figure in score["metrics"].items() if name != metric]
+    lines += [named_figure(name, figure) for name, figure in score["metrics"].items() if name != metric]
     if "unparsed_rate" in score:
         lines.append(f"unparsed {score['unparsed_rate']:.1f}")
     if scored := score.get("label_scores"):
@@ -35,8 +32,7 @@ def describe_score(score: Score) -> str:
     if "classes" in score:
         lines += table("label", score["classes"], ("rows", "precision", "recall", "f1"))
     if 0 < len(confusion := score.get("confusion", {})) <= _MOST_LABELS_IN_MATRIX:
-        given = dict.fromkeys([*confusion, *(label for counts in confusion.values() for label in counts)])
-        lines += table("reference \\ output", confusion, list(given))
+        lines += table("reference \\ output", confusion, output_labels(confusion))
     for field, groups in score.get("breakdowns", {}).items():
         cells = {
             each["group"]: {"rows": each["rows"], metric: wording.figure(each["value"], metric)} for each in groups
@@ -51,46 +47,46 @@ def describe_change(change: Comparison) -> str:
     relative = "" if change["relative"] is None else f", {change['relative']:+.1f}% relative"
     lines = [
         change["headline"],
-        f"baseline  {_named_figure(metric, change['baseline'])}",
-        f"tuned     {_named_figure(metric, tuned)}",
-        f"change    {wording.figure(change['absolute'], metric, '+')} [{wording.span(change['interval'], metric, '+')}]"
+        f"baseline  {named_figure(metric, change['baseline'])}",
+        f"tuned     {named_figure(metric, tuned)}",
+        f"change    {wording.estimate(change['absolute'], change['interval'], metric, '+')}"
         f"{relative}, {wording.p_value(change['p_value'])}  {_basis(tuned)}",
     ]
     if change["formatting_share"] is not None:
         lines.append(f"formatting makes up {change['formatting_share']:.0%} of the gain")
     for kind in ("improved", "damaged"):
         for row in change["rows"][kind][:_ROWS_SHOWN]:
-            figures = (
-                f"{wording.metric_name(change['row_metric'])} {row['baseline_value']:.1f} to {row['tuned_value']:.1f}"
-            )
-            lines += ["", f"{kind.capitalize()}: {row['id']} ({figures})"]
+            figures = f"{row['baseline_value']:.1f} to {row['tuned_value']:.1f}"
+            lines += ["", f"{kind.capitalize()}: {row['id']} ({wording.metric_name(change['row_metric'])} {figures})"]
             lines += [f"  {side:<10}{shorten(row[side])}" for side in ("reference", "baseline", "tuned")]
     return finish(lines, tuned["signature"], change["warnings"])
 
 
 def describe_average(average: dict[str, Any]) -> str:
-    lines, warnings = [f"Wrote {average['description']} to {average['out']}."], list(average["warnings"])
+    lines = [f"Wrote {average['description']} to {average['out']}."]
+    warnings = list(average["warnings"])
     for split in ("dev", "guard"):
         if change := average[split]:
             metric = change["tuned"]["metric"]
             lines += [
                 "",
                 f"{wording.SPLIT_TITLES[split]}: {change['headline'].lower()}  {_basis(change['tuned'])}",
-                f"the run's model  {_named_figure(metric, change['baseline'])}",
-                f"this one         {_named_figure(metric, change['tuned'])}",
+                f"the run's model  {named_figure(metric, change['baseline'])}",
+                f"this one         {named_figure(metric, change['tuned'])}",
             ]
             warnings += change["warnings"]
     return finish(lines, None, list(dict.fromkeys(warnings)))
 
 
 def describe_ensemble(vote: dict[str, Any]) -> str:
-    cost, lines = vote["cost"], [f"Wrote {count_of(vote['rows'], 'row')} to {vote['out']}."]
+    cost = vote["cost"]
+    lines = [f"Wrote {count_of(vote['rows'], 'row')} to {vote['out']}."]
     for system in vote["systems"] if vote["score"] else ():
         best = "  (the best single model, on these rows)" if system == vote["best_single"] else ""
-        figure = _named_figure(system["score"]["metric"], system["score"])
+        figure = named_figure(system["score"]["metric"], system["score"])
         lines.append(f"{figure}  {system['model']} at speed {system['speed']:g}{best}")
     if score := vote["score"]:
-        lines.append(f"{_named_figure(score['metric'], score)}  the vote  {_basis(score)}")
+        lines.append(f"{named_figure(score['metric'], score)}  the vote  {_basis(score)}")
         lines.append(f"{vote['change']['headline']}, against the best single model.")
     whole, single = wording.duration(cost["seconds"]), wording.duration(cost["single_seconds"])
     lines.append(f"The vote costs {cost['decodes']} decodes and {whole}, where one model takes {single}.")
@@ -100,13 +96,12 @@ def describe_ensemble(vote: dict[str, Any]) -> str:
 def describe_vote(vote: dict[str, Any]) -> str:
     scored = [(system["file"], system["score"]) for system in vote["systems"]] + [("the vote", vote["score"])]
     lines = [f"Wrote {count_of(vote['rows'], 'row')} to {vote['out']}, at the cost of {len(scored) - 1} decodes."]
-    lines += [f"{_named_figure(score['metric'], score)}  {name}" for name, score in scored if score]
+    lines += [f"{named_figure(score['metric'], score)}  {name}" for name, score in scored if score]
     return finish(lines, vote["score"] and vote["score"]["signature"], vote["warnings"])
 
 
-def _named_figure(metric: str, figure: Figure) -> str:
-    value, span = wording.figure(figure["value"], metric), wording.span(figure["interval"], metric)
-    return f"{wording.metric_name(metric)} {value} [{span}]"
+def named_figure(metric: str, figure: Figure) -> str:
+    return f"{wording.metric_name(metric)} {wording.estimate(figure['value'], figure['interval'], metric)}"
 
 
 def _basis(score: Score) -> str:
@@ -117,6 +112,10 @@ def _basis(score: Score) -> str:
 
 def table(title: str, entries: Mapping[str, Mapping[str, Any]], columns: Sequence[str]) -> list[str]:
     """Cells are `Text`, so that brackets in a user's label are not read as markup."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
     grid = Table(
         Column(Text(_printable(title))),
         *(Column(Text(_printable(name)), justify="right") for name in columns),

@@ -54,7 +54,7 @@ def compare_graded(baseline: Graded, tuned: Graded) -> Comparison:
     gains = baseline.measurement.row_losses - tuned.measurement.row_losses
 
     measurable = p_value < _SIGNIFICANCE and (low > 0 or high < 0)
-    if measurable and _hangs_on_one_speaker(baseline, tuned, speakers_of(described), change):
+    if measurable and _depends_on_one_speaker(baseline, tuned, speakers_of(described), change):
         measurable = False
         warnings.append("The change vanishes or reverses when one speaker is left out, so it is not counted.")
     elif not measurable and (low > 0 or high < 0):
@@ -99,7 +99,7 @@ def _change_under(baseline: Graded, tuned: Graded, groups: np.ndarray, weights: 
     return tuned.metric.weighted(groups, weights) - baseline.metric.weighted(groups, weights)
 
 
-def _hangs_on_one_speaker(baseline: Graded, tuned: Graded, speakers: np.ndarray | None, change: float) -> bool:
+def _depends_on_one_speaker(baseline: Graded, tuned: Graded, speakers: np.ndarray | None, change: float) -> bool:
     """With too few speakers to resample, a test by row would take one voice's luck for a general change."""
     if speakers is None or not 1 < (count := speakers.max() + 1) < ENOUGH_SPEAKERS:
         return False

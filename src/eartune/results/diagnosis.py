@@ -20,7 +20,6 @@ from eartune.tasks.task import Row, Task
 from eartune.text.align import count_edits
 from eartune.text.formatting import count_misheard
 from eartune.text.letters import foreign_script
-from eartune.text.normalizers import get_normalizer
 from eartune.text.scripts import mixed_tokens
 from eartune.text.style import audit_style, fold_case
 
@@ -28,7 +27,7 @@ FORMAT_VERSION = 1
 
 # In points of error, where 0 is perfect and 100 is useless.
 _NOTABLE_GAP, _POOR_FIT, _NOTABLE_FORMATTING = 5, 10, 2
-# A fault of single rows counts when it strikes this share of them, or causes this share of the errors.
+# A fault of single rows counts when it affects this share of them, or causes this share of the errors.
 _NOTABLE_ROWS, _NOTABLE_LOSS = 0.01, 0.1
 _FORMATTING_SHARE = 0.3
 _FEWEST_ROWS = 8
@@ -74,17 +73,23 @@ def diagnose_rows(task: Task, evidence: Evidence) -> Diagnosis:
     dev = grade(task, evidence.dev)
     loops, scripts = zip(*(_row_faults(task, row) for row in dev.rows), strict=True)
     # Rows with a fault of their own say nothing about the fit or the style of the rest.
-    sound_train, sound_dev = (_sound(task, rows) for rows in (evidence.train, evidence.dev))
-    fits = _measure_fit(task, sound_train), _measure_fit(task, sound_dev)
-    spelling = [*_wrong_script(dev, scripts), *_style(task, sound_dev, evidence)]
+    clean_train, clean_dev = (
+        [row for row in rows if not any(_row_faults(task, row))] for rows in (evidence.train, evidence.dev)
+    )
+    train_fit, dev_fit = _measure_fit(task, clean_train), _measure_fit(task, clean_dev)
+    found = ", ".join(script for script, _ in Counter(filter(None, scripts)).most_common(3))
+    spelling = [
+        *_in_rows(dev, "wrong script", scripts, f"are in another script than their references ({found})"),
+        *_style(task, clean_dev, evidence),
+    ]
     # References in a spelling that the model never learnt are as unlikely with any audio.
-    excused = fits[0] and fits[0].error < _POOR_FIT and any(each.status == "warning" for each in spelling)
-    deaf = [] if excused else list(_not_listening(evidence.listening))
+    explained = train_fit and train_fit.error < _POOR_FIT and any(each.status == "warning" for each in spelling)
+    not_listening = [] if explained else list(_not_listening(evidence.listening))
     findings = [
-        *deaf,
-        *_loops(dev, loops),
+        *not_listening,
+        *_in_rows(dev, "loops", loops, "repeat themselves or run to the length cap"),
         *spelling,
-        *_fit(*fits, bool(deaf)),
+        *_fit(train_fit, dev_fit, bool(not_listening)),
         *_silence(dev, evidence.silence, bool(evidence.baseline)),
     ]
     cases = list(dict.fromkeys(finding.case for finding in findings if finding.status == "warning"))
@@ -107,38 +112,21 @@ def _row_faults(task: Task, row: Row) -> tuple[bool, str | None]:
     return bool(repeats) or row.get("finish_reason") == "length", foreign_script(reference, output)
 
 
-def _sound(task: Task, rows: Sequence[Row]) -> list[Row]:
-    return [row for row in rows if not any(_row_faults(task, row))]
-
-
 def _not_listening(listening: Listening | None) -> Iterator[_Finding]:
     if listening and not listening["clear_gap"]:
         losses = f"{listening['own_audio']:.3f} with the right audio and {listening['shuffled_audio']:.3f}"
         yield _Finding("not listening", f"Dev loss is {losses} with another row's, so the audio hardly matters.")
 
 
-def _loops(dev: Graded, loops: Sequence[bool]) -> Iterator[_Finding]:
-    if extent := _extent(dev, loops, "repeat themselves or run to the length cap"):
-        yield _Finding("loops", extent)
-
-
-def _wrong_script(dev: Graded, scripts: Sequence[str | None]) -> Iterator[_Finding]:
-    found = ", ".join(script for script, _ in Counter(filter(None, scripts)).most_common(3))
-    if extent := _extent(dev, list(map(bool, scripts)), f"are in another script than their references ({found})"):
-        yield _Finding("wrong script", extent)
-
-
-def _extent(dev: Graded, struck: Sequence[bool], fault: str) -> str | None:
-    """How far a fault of single rows goes, if that is far enough to matter."""
-    rows, losses = np.flatnonzero(struck), dev.measurement.row_losses
+def _in_rows(dev: Graded, case: str, affected: Sequence[Any], fault: str) -> Iterator[_Finding]:
+    """A fault of single rows, if it goes far enough to matter."""
+    rows, losses = np.flatnonzero(list(map(bool, affected))), dev.measurement.row_losses
     cost = losses[rows].sum() / max(losses.sum(), 1e-9)
-    if len(rows) < _NOTABLE_ROWS * len(struck) and cost < _NOTABLE_LOSS:
-        return None
+    if len(rows) < _NOTABLE_ROWS * len(affected) and cost < _NOTABLE_LOSS:
+        return
     first = dev.rows[rows[0]].get("id", f"row {rows[0] + 1}")
-    return (
-        f"{len(rows)} of {len(struck)} dev outputs {fault}, and they hold {cost:.0%} of the errors. "
-        f"The first is {first!r}: {dev.outputs[rows[0]]!r:.80}."
-    )
+    extent = f"{len(rows)} of {len(affected)} dev outputs {fault}, and they hold {cost:.0%} of the errors."
+    yield _Finding(case, f"{extent} The first is {first!r}: {dev.outputs[rows[0]]!r:.80}.")
 
 
 def _style(task: Task, dev: Sequence[Row], evidence: Evidence) -> Iterator[_Finding]:
@@ -146,7 +134,8 @@ def _style(task: Task, dev: Sequence[Row], evidence: Evidence) -> Iterator[_Find
         return
     references, outputs = [task.write(task.reference(row)) for row in dev], [row["pred_text"] for row in dev]
     errors, share = _formatting(task, dev)
-    sentences, costly = [], errors >= _NOTABLE_FORMATTING and share >= _FORMATTING_SHARE
+    sentences = []
+    costly = errors >= _NOTABLE_FORMATTING and share >= _FORMATTING_SHARE
     if costly:
         sentences.append(f"About {share:.0%} of the dev errors are formatting, such as digits for words.")
     # Training folds capitals on purpose.
@@ -167,8 +156,8 @@ def _habits(first: list[str], second: list[str]) -> tuple[str, str] | None:
     """How each side is written, if they differ."""
     audit = audit_style(first, second)
     sides = audit["references"], audit["outputs"]
-    one_shouts = (sides[0]["case"] == "upper") != (sides[1]["case"] == "upper")
-    if not (one_shouts or audit["findings"] or audit_style(second, first)["findings"]):
+    one_in_capitals = (sides[0]["case"] == "upper") != (sides[1]["case"] == "upper")
+    if not (one_in_capitals or audit["findings"] or audit_style(second, first)["findings"]):
         return None
     case = {"upper": "in capitals", "lower": "lower case", "mixed": "of mixed case"}
     one, other = (
@@ -183,17 +172,16 @@ def _formatting(task: Task, rows: Sequence[Row]) -> tuple[float, float]:
     """A transcript's errors that are only formatting: for each 100 tokens, and as a share of all its errors."""
     if not task.transcribes:
         return 0.0, 0.0
-    normalize = get_normalizer(task.normalizer)
     errors = misheard = tokens = 0
     for row in rows:
-        said, heard = (mixed_tokens(normalize(text)) for text in (task.reference(row), row["pred_text"]))
+        said, heard = (mixed_tokens(task.normalize(text)) for text in (task.reference(row), row["pred_text"]))
         errors += sum(count_edits(said, heard))
         misheard += count_misheard(said, heard)
         tokens += len(said)
     return 100 * (errors - misheard) / max(tokens, 1), (errors - misheard) / max(errors, 1)
 
 
-def _fit(train: _Fit | None, dev: _Fit | None, deaf: bool) -> Iterator[_Finding]:
+def _fit(train: _Fit | None, dev: _Fit | None, ignores_audio: bool) -> Iterator[_Finding]:
     if not train or not dev:
         return
     metric = dev.score["metric"]
@@ -206,7 +194,7 @@ def _fit(train: _Fit | None, dev: _Fit | None, deaf: bool) -> Iterator[_Finding]
     chance = math.hypot(train.high - train.error, dev.error - dev.low)
     if 2 * train.error < dev.error and dev.error - train.error >= max(_NOTABLE_GAP, chance):
         yield _Finding("memorising", f"{figures}: what the model learnt does not carry over to other recordings.")
-    elif train.error >= _POOR_FIT and train.low >= _POOR_FIT / 2 and not deaf:
+    elif train.error >= _POOR_FIT and train.low >= _POOR_FIT / 2 and not ignores_audio:
         yield _Finding("underfitting", f"{figures}: the model gets wrong even the rows that it trained on.")
 
 
@@ -215,11 +203,11 @@ def _measure_fit(task: Task, rows: Sequence[Row]) -> _Fit | None:
         return None
     # BLEU is far from 100 for good translations, and an absolute error has no scale.
     name = next((name for name in ("chrf", "pearson") if name in score["metrics"]), score["metric"])
-    figure, hearing_share = score["metrics"][name], 1 - _formatting(task, rows)[1]
+    figure, misheard_share = score["metrics"][name], 1 - _formatting(task, rows)[1]
     # Chance is 50 for EER and AUC.
     scale = {"pearson": 100, "eer": 2, "auc": 2}.get(name, 1)
     perfect = 1 if name == "pearson" else 100 if name == "chrf" or score["higher_is_better"] else 0
-    error, *ends = (scale * hearing_share * abs(perfect - value) for value in (figure["value"], *figure["interval"]))
+    error, *ends = (scale * misheard_share * abs(perfect - value) for value in (figure["value"], *figure["interval"]))
     return _Fit(score, error, min(ends), max(ends))
 
 
@@ -232,18 +220,16 @@ def _score(task: Task, rows: Sequence[Row]) -> Score | None:
 
 
 def _brief_score(task: Task, rows: Sequence[Row]) -> dict[str, Any] | None:
-    score = _score(task, rows)
-    return (
-        {key: value for key, value in score.items() if key in ("metric", "value", "interval", "rows")}
-        if score
-        else None
-    )
+    if not (score := _score(task, rows)):
+        return None
+    return {key: value for key, value in score.items() if key in ("metric", "value", "interval", "rows")}
 
 
 def _silence(dev: Graded, silence: dict[str, list[str]], base_is_trained: bool) -> Iterator[_Finding]:
     if "tuned" not in silence:
         return
-    tuned, sentences = _silence_counts(silence["tuned"]), []
+    tuned = _silence_counts(silence["tuned"])
+    sentences = []
     if tuned["with_text"]:
         clips = f"{tuned['with_text']} of {tuned['clips']} clips of silence or faint noise"
         sentences.append(f"The tuned model writes text for {clips}, such as {tuned['example']!r:.60}.")

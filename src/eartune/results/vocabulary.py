@@ -9,7 +9,7 @@ from eartune.core.errors import EartuneError
 from eartune.core.files import write_json_lines
 from eartune.core.records import Example
 from eartune.metrics.entities import Entities, Mention, by_class, find_mentions, recall_of
-from eartune.tasks.asr import Transcription, entities_of
+from eartune.tasks.asr import entities_of
 from eartune.tasks.task import Row, Task, output_of
 from eartune.text.terms import Term, TermFinder, as_term
 
@@ -32,7 +32,7 @@ def describe_vocabulary(
 
     A split that lists no entities of its own is searched for those that the training rows list.
     """
-    if not isinstance(task, Transcription):
+    if not task.transcribes:
         return None
     normalize = task.normalize
     pairs = {pair: None for example in train for pair in entities_of(example.row)}

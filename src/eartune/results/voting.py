@@ -16,7 +16,7 @@ from eartune.results.reading import PredictionFile, read_predictions
 from eartune.results.sampling import choose_resampler
 from eartune.results.score import origin_caveats, score_rows, summarize
 from eartune.tasks.task import Row, Task, for_each_row, output_of
-from eartune.text.normalizers import Normalizer, get_normalizer
+from eartune.text.normalizers import Normalizer
 from eartune.text.voting import vote
 
 MAX_SYSTEMS = 64
@@ -40,7 +40,7 @@ def vote_files(
     resampler, _ = choose_resampler(first.rows)
     scores = {str(file.path): summarize(system, resampler) for file, system in zip(referenced, graded, strict=True)}
 
-    combine = partial(vote_row, weights=weights, normalize=get_normalizer(task.normalizer))
+    combine = partial(vote_row, weights=weights, normalize=task.normalize)
     with first.located():
         rows = for_each_row(combine, track(zip(*(file.rows for file in files), strict=True), "Voting", len(first.rows)))
         score = score_rows(task, rows) if str(first.path) in scores else None

@@ -1,6 +1,5 @@
 """How the report's numbers and caveats read, so that the page and the terminal say the same."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from eartune.data.origin import qualified
@@ -17,20 +16,11 @@ _LONGEST_ACRONYM = 4
 _PROPER_NAMES = {"chrf": "chrF", "pearson": "Pearson", "spearman": "Spearman"}
 
 
-@dataclass(frozen=True)
-class SplitResult:
-    """One split's baseline and tuned scores."""
-
-    split: Split
-    change: Comparison
-    synthetic: bool
-
-
-def comparisons(report: Report) -> list[SplitResult]:
+def comparisons(report: Report) -> dict[Split, Comparison]:
     """The splits that were scored. The first is the one that the verdict rests on."""
     splits: list[Split] = ["test", "dev", "guard"]
     splits.sort(key=lambda split: split != report["verdict"]["basis"])
-    return [SplitResult(split, change, is_synthetic(report, split)) for split in splits if (change := report[split])]
+    return {split: change for split in splits if (change := report[split])}
 
 
 def is_synthetic(report: Report, split: Split) -> bool:
@@ -73,15 +63,13 @@ def vocabulary_lines(report: Report) -> list[str]:
     vocabulary = report["vocabulary"] or {}
     if not (found := vocabulary.get(split)):
         return []
+    speech = f"synthetic {split} speech" if is_synthetic(report, split) else f"{split} speech"
     lines = []
     for seen, name in ((True, "in training"), (False, "not in training")):
         if groups := [group for group in found["classes"] if group["seen"] == seen]:
             total = sum(group["tuned"]["total"] for group in groups)
             old, new = (sum(group[side]["found"] for group in groups) / total for side in ("baseline", "tuned"))
-            basis = (
-                f"{count_of(total, 'mention')} in {'synthetic ' if is_synthetic(report, split) else ''}{split} speech"
-            )
-            lines.append(f"Terms  {name}: recall {old:.1%} to {new:.1%}, {basis}")
+            lines.append(f"Terms  {name}: recall {old:.1%} to {new:.1%}, {count_of(total, 'mention')} in {speech}")
     return lines + [f"{'':<6} {missed_terms(name, own)}" for name, own in vocabulary.items() if own["file"]]
 
 
@@ -107,6 +95,10 @@ def figure(value: float | None, metric: str, sign: str = "") -> str:
 
 def span(interval: list[float], metric: str, sign: str = "") -> str:
     return " to ".join(figure(end, metric, sign) for end in interval)
+
+
+def estimate(value: float, interval: list[float], metric: str, sign: str = "") -> str:
+    return f"{figure(value, metric, sign)} [{span(interval, metric, sign)}]"
 
 
 def relative_change(percent: float | None) -> str:

@@ -15,7 +15,7 @@ from eartune.tasks.cells import as_list, structured
 from eartune.tasks.task import Measurement, Row, Task, as_text, for_each_row
 from eartune.text.align import count_edits, count_edits_merging_compounds
 from eartune.text.formatting import count_misheard
-from eartune.text.normalizers import Normalizer, compose, get_normalizer
+from eartune.text.normalizers import Normalizer, compose
 from eartune.text.scripts import Unit, mixed_tokens, unit_for
 
 _UNITS = {"wer": "word", "cer": "character", "mer": "mixed"}
@@ -44,7 +44,7 @@ class Transcription(Task):
         normalize = self.normalize
         said, heard = list(map(normalize, references)), list(map(normalize, outputs))
         script = unit_for(said)
-        name = self._rate_name(script)
+        name = self.metric if self.metric in _UNITS else next(name for name, unit in _UNITS.items() if unit == script)
         split = _splitter(name, script)
         count = count_edits_merging_compounds if normalize.merge_compounds and name != "cer" else count_edits
 
@@ -75,13 +75,6 @@ class Transcription(Task):
             gain += sum(count_edits(said, old)) - sum(count_edits(said, new))
             heard_better += count_misheard(said, old) - count_misheard(said, new)
         return min(max(1 - heard_better / gain, 0.0), 1.0) if gain > 0 else None
-
-    @property
-    def normalize(self) -> Normalizer:
-        return get_normalizer(self.normalizer or self.default_normalizer)
-
-    def _rate_name(self, script: Unit) -> str:
-        return self.metric if self.metric in _UNITS else next(name for name, unit in _UNITS.items() if unit == script)
 
 
 def _splitter(name: str, script: Unit) -> Callable[[str], Sequence[str]]:

@@ -11,7 +11,7 @@ from eartune.core.errors import EartuneError, UsageError, suggest
 from eartune.core.records import Example
 from eartune.metrics.metric import Metric
 from eartune.metrics.power import smallest_change_in_rate
-from eartune.text.normalizers import get_normalizer
+from eartune.text.normalizers import Normalizer, get_normalizer
 from eartune.text.scripts import mixed_tokens
 
 Row = Mapping[str, Any]
@@ -82,6 +82,11 @@ class Task(ABC):
             if self.default_normalizer is None:
                 raise UsageError(f"The {self.name} task takes no normalizer. Leave out --normalizer.")
             get_normalizer(self.normalizer)
+
+    @property
+    def normalize(self) -> Normalizer:
+        """Only for a task that has a `default_normalizer`."""
+        return get_normalizer(self.normalizer or self.default_normalizer)
 
     @abstractmethod
     def default_prompt(self, examples: Sequence[Example]) -> str:

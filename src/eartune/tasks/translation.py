@@ -8,7 +8,6 @@ from eartune.core.records import Example
 from eartune.metrics.translation import translation_metrics
 from eartune.tasks.cells import as_list, structured
 from eartune.tasks.task import Measurement, Row, Task, as_text
-from eartune.text.normalizers import get_normalizer
 
 _SAMPLE_ROWS = 200
 
@@ -53,7 +52,7 @@ class Translation(Task):
         return reference[0]
 
     def measure(self, references: list[list[str]], outputs: list[str], rows: Sequence[Row]) -> Measurement:
-        normalize = get_normalizer(self.normalizer or self.default_normalizer)
+        normalize = self.normalize
         expected = [list(map(normalize, texts)) for texts in references]
         (bleu, chrf), by_row, settings = translation_metrics(expected, list(map(normalize, outputs)))
         warnings = []

@@ -5,9 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from eartune.core.errors import UsageError, suggest
 from eartune.text.normalizers import get_normalizer
-from eartune.text.scripts import mixed_tokens
-
-Phrase = tuple[str, ...]
+from eartune.text.terms import Term, as_term
 
 _DIGIT_NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _SAME_MEANING = (
@@ -28,8 +26,8 @@ _NEGATIONS = frozenset(("no", "not", "non", "never", "neither", "nor", "without"
 _BETWEEN_NEGATION_AND_LABEL = frozenset(("a", "an", "the", "any", "very", "really", "sound", "seem", "be"))
 
 
-def phrase(text: str) -> Phrase:
-    return tuple(mixed_tokens(get_normalizer("default")(text)))
+def phrase(text: str) -> Term:
+    return as_term(get_normalizer("default")(text))
 
 
 class LabelMatcher:
@@ -37,7 +35,7 @@ class LabelMatcher:
 
     def __init__(self, labels: Iterable[str], synonyms: Mapping[str, str] | None = None) -> None:
         self.labels = dict.fromkeys(labels)
-        self._meanings: dict[Phrase, set[str]] = defaultdict(set)
+        self._meanings: dict[Term, set[str]] = defaultdict(set)
         for label in self.labels:
             self._meanings[phrase(label)].add(label)
         for group in _SAME_MEANING:

@@ -24,8 +24,8 @@ def audit_style(references: Sequence[str], outputs: Sequence[str] | None) -> dic
     """
     corpus = _describe(references)
     model = None if outputs is None else _describe(outputs)
-    shouts = corpus["case"] == "upper" or corpus["shouted"] >= _SOME
-    fold = shouts and (model is None or model["case"] != "upper")
+    in_capitals = corpus["case"] == "upper" or corpus["shouted"] >= _SOME
+    fold = in_capitals and (model is None or model["case"] != "upper")
     findings = []
     if fold:
         findings.append(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from eartune.core.files import StrPath
+from eartune.core.files import StrPath, listed
 from eartune.data.columns import Columns
 from eartune.results.reading import read_predictions
 from eartune.results.score import score_rows
@@ -26,6 +26,6 @@ def score(
     scorer = get_task(task, **task_options)
     file = read_predictions(predictions, scorer, columns)
     with file.located():
-        result = score_rows(scorer, file.rows, [file.field(name) for name in ([by] if isinstance(by, str) else by)])
+        result = score_rows(scorer, file.rows, [file.field(name) for name in listed(by)])
     result["warnings"][:0] = file.warnings
     return result

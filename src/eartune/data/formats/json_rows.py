@@ -9,11 +9,12 @@ import orjson
 
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
-from eartune.data.formats.lines import MOST_CHARACTERS, NumberedRows, Row
+from eartune.data.formats.lines import MOST_CHARACTERS, NumberedRows
 
 # Python and pandas write NaN for a missing value, which orjson refuses.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
+_NOT_A_ROW = 'a row must be a JSON object, such as {"audio_filepath": "a.wav", "text": "yes"}.'
 
 
 def read_json_lines(lines: Iterable[str]) -> NumberedRows:
@@ -26,8 +27,9 @@ def read_json_lines(lines: Iterable[str]) -> NumberedRows:
             try:
                 row = _storable(_DECODER.decode(line.strip().lstrip("\ufeff").removesuffix(",")))
             except (ValueError, TypeError, RecursionError) as error:
-                row = EartuneError(f"{_describe(error)} Each line must be one JSON object.")
-        yield number, row if type(row) is dict else _not_a_row(row)
+                yield number, EartuneError(f"{_describe(error)} Each line must be one JSON object.")
+                continue
+        yield number, row if type(row) is dict else EartuneError(_NOT_A_ROW)
 
 
 def read_json_document(lines: Iterable[str], path: StrPath) -> NumberedRows:
@@ -47,7 +49,7 @@ def read_json_document(lines: Iterable[str], path: StrPath) -> NumberedRows:
             row = _storable(row)
         except (ValueError, TypeError, RecursionError) as error:
             raise EartuneError(_describe(error), path, getattr(error, "lineno", line)) from None
-        yield number, row if type(row) is dict else _not_a_row(row)
+        yield number, row if type(row) is dict else EartuneError(_NOT_A_ROW)
 
 
 def _join(lines: Iterable[str], path: StrPath) -> str:
@@ -71,9 +73,3 @@ def _describe(error: Exception) -> str:
         f"{error.msg.removesuffix(' at')} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
     )
     return f"this is not valid JSON ({cause})."
-
-
-def _not_a_row(value: Any) -> Row | EartuneError:
-    if isinstance(value, EartuneError):
-        return value
-    return EartuneError('a row must be a JSON object, such as {"audio_filepath": "a.wav", "text": "yes"}.')

@@ -1,8 +1,9 @@
 from typing import Any
 
 from eartune.core.files import StrPath
-from eartune.data.check import check_source, compare_sets
+from eartune.data.check import check_source
 from eartune.data.columns import Columns
+from eartune.data.mismatch import compare_sets
 from eartune.data.profile import group_sizes
 from eartune.data.read import read_examples
 

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from eartune.core.errors import EartuneError, UsageError
-from eartune.core.files import StrPath
+from eartune.core.files import StrPath, listed
 from eartune.data.blend import seeded
 from eartune.data.columns import Columns
 from eartune.data.mismatch import labels_of
@@ -28,7 +28,7 @@ def data_prompt(
 
     `{labels}` lists the values of `target_field`, in `labels_from` or else in the source.
     """
-    choices = [templates] if isinstance(templates, str) else list(templates)
+    choices = listed(templates)
     if not choices:
         raise UsageError("give at least one --template.")
     claim_manifest(out, overwrite)

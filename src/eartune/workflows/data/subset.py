@@ -2,7 +2,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from eartune.core.errors import UsageError, require_positive
-from eartune.core.files import StrPath
+from eartune.core.files import StrPath, listed
 from eartune.data.columns import Columns
 from eartune.data.read import read_examples
 from eartune.data.select import matching, sample
@@ -26,5 +26,5 @@ def data_subset(
     if rows is None and hours is None and (per or not where):
         raise UsageError("say how much to keep, with --rows or --hours.")
     claim_manifest(out, overwrite)
-    wanted = {field: [values] if isinstance(values, str) else values for field, values in (where or {}).items()}
+    wanted = {field: listed(values) for field, values in (where or {}).items()}
     return save_manifest(out, sample(matching(read_examples(source, columns), wanted), seed, rows, hours, per))
