@@ -73,7 +73,7 @@ def _range(option: str, written: str | None) -> tuple[float, float] | None:
 
 def _summary_lines(result: dict[str, Any]) -> Iterator[str]:
     from eartune.data.problems import count_of
-    from eartune.synthesis.summary import reasons
+    from eartune.synthesis.sentences import reasons
 
     left_out = f" (left out: {reasons(result['left_out'])})" if result["left_out"] else ""
     yield f"{count_of(result['lines'], 'different line')} in {result['texts']}{left_out}"

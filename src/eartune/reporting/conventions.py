@@ -18,9 +18,9 @@ def describe_inferred(found: dict[str, Any]) -> str:
 def describe_conflicts(comparison: dict[str, Any]) -> str:
     lines = []
     for each in comparison["conflicts"]:
-        example = f" Against it: {count_of(each['rows'], 'row')}, such as: {shorten(each['example'] or '')}"
         lines.append(f"{each['aspect']}: the source has {each['source']}, and the target {each['target']}.")
-        lines += [f" {example}"] * bool(each["rows"])
+        if each["rows"]:
+            lines.append(f"  Against it: {count_of(each['rows'], 'row')}, such as: {shorten(each['example'])}")
         lines.append("  `conventions render` rewrites this." if each["fixable"] else "  This cannot be restored.")
     shown = ", ".join(comparison["target"]["convention"]) or "nothing clearly"
     return finish(lines or [f"The source does not conflict with the target, which shows {shown}."], None, [])

@@ -1,1 +1,1 @@
-"""The HTTP server: OpenAI's audio API in front of the built-in engine."""
+"""The HTTP server: OpenAI's audio API in front of the built-in back end."""

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from eartune.server.refusal import Refusal
+from eartune.server.errors import ApiError
 
 
 class Access:
@@ -20,20 +20,20 @@ class Access:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         if self._key:
-            refusal = None if scope["path"] in self._public else _check_key(headers, self._key)
+            error = None if scope["path"] in self._public else _check_key(headers, self._key)
         else:
-            refusal = _check_local(headers)
-        await (refusal.response() if refusal else self._app)(scope, receive, send)
+            error = _check_local(headers)
+        await (error.response() if error else self._app)(scope, receive, send)
 
 
-def _check_key(headers: Headers, key: str) -> Refusal | None:
+def _check_key(headers: Headers, key: str) -> ApiError | None:
     scheme, _, given = headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), key.encode()):
+    if scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1").strip(), key.encode()):
         return None
-    return Refusal(401, "invalid_api_key", "Send the server's API key in the header 'Authorization: Bearer KEY'.")
+    return ApiError(401, "invalid_api_key", "Send the server's API key in the header 'Authorization: Bearer KEY'.")
 
 
-def _check_local(headers: Headers) -> Refusal | None:
+def _check_local(headers: Headers) -> ApiError | None:
     """A browser lets any site post to loopback, and a site can point its own name there. These headers give it away."""
     host = headers.get("host", "")
     try:
@@ -42,7 +42,7 @@ def _check_local(headers: Headers) -> Refusal | None:
     except ValueError:
         local = False
     if not local:
-        return Refusal(403, "host_not_allowed", "A server with no API key is reached as localhost or 127.0.0.1 only.")
+        return ApiError(403, "host_not_allowed", "A server with no API key is reached as localhost or 127.0.0.1 only.")
     if headers.get("origin", f"http://{host}") != f"http://{host}":
-        return Refusal(403, "origin_not_allowed", "Pages from other sites may not use this server.")
+        return ApiError(403, "origin_not_allowed", "Pages from other sites may not use this server.")
     return None

@@ -15,12 +15,11 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from eartune.server.access import Access
-from eartune.server.admission import Admission, Handler
 from eartune.server.chat import complete
-from eartune.server.limits import ServerLimits
+from eartune.server.errors import ApiError
+from eartune.server.limiter import Handler, Limiter, ServerLimits
 from eartune.server.metrics import Metrics
-from eartune.server.refusal import Refusal
-from eartune.server.served import Served, pick
+from eartune.server.served import ServedModel, pick
 from eartune.server.transcriptions import transcribe
 
 _PAGE = {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}
@@ -31,12 +30,13 @@ _PAGE_HEADERS = {
 }
 
 
-def build_app(models: Sequence[Served], limits: ServerLimits, key: str | None) -> ASGIApp:
+def build_app(models: Sequence[ServedModel], limits: ServerLimits, key: str | None) -> ASGIApp:
     """The first model is the one that is served. A second is its base."""
-    metrics, started = Metrics(models), int(time.time())
+    metrics = Metrics(models)
+    started = int(time.time())
 
-    def described(model: Served) -> dict[str, Any]:
-        asked = {"task": model.task, "prompt": model.trained.prompt, "language": model.trained.language}
+    def described(model: ServedModel) -> dict[str, Any]:
+        asked = {"task": model.task, "prompt": model.default.prompt, "language": model.default.language}
         return {"id": model.name, "object": "model", "created": started, "owned_by": "eartune", **asked}
 
     async def list_models(_: Request) -> Response:
@@ -49,23 +49,23 @@ def build_app(models: Sequence[Served], limits: ServerLimits, key: str | None) -
         alive = all(model.worker.alive for model in models)
         return JSONResponse({"status": "ok" if alive else "engine stopped"}, 200 if alive else 503)
 
-    async def counts(_: Request) -> Response:
+    async def read_metrics(_: Request) -> Response:
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     handlers: dict[str, Handler] = {
         "/v1/audio/transcriptions": partial(transcribe, models),
         "/v1/chat/completions": partial(complete, models),
     }
-    admission = Admission(handlers, limits, metrics)
+    limiter = Limiter(handlers, limits, metrics)
     routes = [
-        *(Route(path, admission, methods=["POST"]) for path in handlers),
+        *(Route(path, limiter, methods=["POST"]) for path in handlers),
         Route("/v1/models", list_models),
         Route("/v1/models/{name:path}", one_model),
         Route("/health", health),
-        Route("/metrics", counts),
+        Route("/metrics", read_metrics),
         *(Route(path, _page) for path in _PAGE),
     ]
-    app = Starlette(routes=routes, exception_handlers=dict.fromkeys((HTTPException, Refusal, Exception), _refuse))
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys((HTTPException, ApiError, Exception), _on_error))
     return Access(app, key, public={*_PAGE, "/health"})
 
 
@@ -73,10 +73,10 @@ async def _page(request: Request) -> Response:
     return FileResponse(Path(__file__).parent / "page" / _PAGE[request.scope["path"]], headers=_PAGE_HEADERS)
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    if isinstance(error, Refusal):
+async def _on_error(_: Request, error: Exception) -> Response:
+    if isinstance(error, ApiError):
         return error.response()
     if isinstance(error, HTTPException):
         advice = "POST to /v1/audio/transcriptions or /v1/chat/completions, or GET /v1/models, /health or /metrics."
-        return Refusal(error.status_code, "unknown_route", f"{error.detail}. {advice}").response()
-    return Refusal(500, "internal_error", "The server failed. Its log says why.").response()
+        return ApiError(error.status_code, "unknown_route", f"{error.detail}. {advice}").response()
+    return ApiError(500, "internal_error", "The server failed. Its log says why.").response()

@@ -8,21 +8,21 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Any, Literal
 
 import orjson
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import AliasPath, BaseModel, BeforeValidator, Field, PositiveInt
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request as HttpRequest
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from eartune.models.chat import CLIP_MARK
 from eartune.server.answer import Answer
-from eartune.server.limits import CLIPS, TEXT_CHARACTERS
-from eartune.server.refusal import Refusal, validated
-from eartune.server.served import Served, pick
-from eartune.server.visit import Visit
+from eartune.server.errors import ApiError, validated
+from eartune.server.scope import RequestScope
+from eartune.server.served import TEXT_CHARACTERS, ServedModel, pick
 
 # Decoding is greedy, and nothing is stored or billed, so these change nothing.
 _IGNORED = {"temperature", "top_p", "seed", "user", "metadata", "store", "safety_identifier", "service_tier"}
 _MOST_PARTS = 64
+_CLIPS = 8
 
 
 class _Text(BaseModel):
@@ -30,13 +30,9 @@ class _Text(BaseModel):
     text: str
 
 
-class _Encoded(BaseModel):
-    data: str
-
-
 class _Audio(BaseModel):
     type: Literal["input_audio"]
-    input_audio: _Encoded
+    data: str = Field(validation_alias=AliasPath("input_audio", "data"))
 
 
 def _as_parts(content: Any) -> Any:
@@ -56,9 +52,7 @@ class _StreamOptions(BaseModel):
     include_usage: bool = False
 
 
-class _Fields(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _Fields(BaseModel, extra="forbid"):
     messages: Annotated[list[_Message], Field(min_length=1, max_length=_MOST_PARTS)]
     model: str | None = None
     max_tokens: PositiveInt | None = None
@@ -74,24 +68,24 @@ class _Fields(BaseModel):
     response_format: dict[Literal["type"], Literal["text"]] = {}
 
 
-async def complete(models: Sequence[Served], http: HttpRequest, visit: Visit) -> Response:
+async def complete(models: Sequence[ServedModel], http: Request, scope: RequestScope) -> Response:
     fields = _read(await http.body())
     model = pick(models, fields.model)
     *opening, question = fields.messages
     instructions = [part for message in opening for part in message.content]
-    if question.role != "user" or _sounds(instructions) or {m.role for m in opening} - {"system", "developer"}:
+    if question.role != "user" or _audio_data(instructions) or {m.role for m in opening} - {"system", "developer"}:
         advice = "Send one user message, after a system message of text if you like."
-        raise Refusal(400, "invalid_value", f"These models hold no conversation. {advice}", "messages")
-    if not 1 <= len(sounds := _sounds(question.content)) <= CLIPS:
-        raise Refusal(400, "invalid_value", f"Put 1 to {CLIPS} 'input_audio' parts in the user message.", "messages")
-    request = model.request(_prompt(question.content), _prompt(instructions), None)
-    clips = [await visit.take(_decoded(sound), "messages") for sound in sounds]
-    generations = await run_in_threadpool(model.generations, request, clips)
-    answer = visit.ask(model, generations, fields.stream, fields.max_completion_tokens or fields.max_tokens)
+        raise ApiError(400, "invalid_value", f"These models hold no conversation. {advice}", "messages")
+    if not 1 <= len(encoded := _audio_data(question.content)) <= _CLIPS:
+        raise ApiError(400, "invalid_value", f"Put 1 to {_CLIPS} 'input_audio' parts in the user message.", "messages")
+    prompts = {"prompt": _prompt(question.content), "system_prompt": _prompt(instructions)}
+    clips = [await run_in_threadpool(scope.save_audio, _decoded(data), "messages") for data in encoded]
+    most_tokens = fields.max_completion_tokens or fields.max_tokens
+    answer = await scope.ask(model, model.request(clips, **prompts), fields.stream, most_tokens)
     heading = {"id": f"chatcmpl-{uuid.uuid4().hex}", "created": int(time.time()), "model": model.name}
     if fields.stream:
         heading["object"] = "chat.completion.chunk"
-        return visit.stream(_chunks(answer, heading, fields.stream_options.include_usage))
+        return scope.stream(_chunks(answer, heading, fields.stream_options.include_usage))
     await answer.finish()
     message = {"role": "assistant", "content": answer.text, "refusal": None}
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": answer.finish_reason, **answer.scores}
@@ -104,21 +98,21 @@ def _read(body: bytes) -> _Fields:
     except orjson.JSONDecodeError:
         given = None
     if not isinstance(given, dict):
-        raise Refusal(400, "invalid_json", "The body must be one JSON object, in UTF-8.")
+        raise ApiError(400, "invalid_json", "The body must be one JSON object, in UTF-8.")
     return validated(_Fields, {name: value for name, value in given.items() if name not in _IGNORED})
 
 
-def _sounds(parts: Sequence[_Text | _Audio]) -> list[str]:
-    return [part.input_audio.data for part in parts if isinstance(part, _Audio)]
+def _audio_data(parts: Sequence[_Text | _Audio]) -> list[str]:
+    return [part.data for part in parts if isinstance(part, _Audio)]
 
 
 def _prompt(parts: Sequence[_Text | _Audio]) -> str:
     """Audio goes where it went in training. Only text between several clips says where each belongs."""
     places = [index for index, part in enumerate(parts) if isinstance(part, _Audio)]
-    interleaved = bool(places) and places[-1] - places[0] >= len(places)
-    texts = [part.text if isinstance(part, _Text) else CLIP_MARK * interleaved for part in parts]
+    mark = CLIP_MARK if places and places[-1] - places[0] >= len(places) else ""
+    texts = [part.text if isinstance(part, _Text) else mark for part in parts]
     if len(prompt := "\n".join(filter(None, texts))) > TEXT_CHARACTERS:
-        raise Refusal(400, "prompt_too_long", f"A message may have {TEXT_CHARACTERS:,} characters.", "messages")
+        raise ApiError(400, "prompt_too_long", f"A message may have {TEXT_CHARACTERS:,} characters.", "messages")
     return prompt
 
 
@@ -127,7 +121,7 @@ def _decoded(data: str) -> io.BytesIO:
         return io.BytesIO(base64.b64decode("".join(data.split()), validate=True))
     except ValueError:
         advice = "'input_audio.data' must be the audio file in base64. Paths and URLs are never opened."
-        raise Refusal(400, "invalid_audio", advice, "messages") from None
+        raise ApiError(400, "invalid_audio", advice, "messages") from None
 
 
 async def _chunks(answer: Answer, heading: dict[str, Any], with_usage: bool) -> AsyncIterator[dict[str, Any]]:

@@ -29,9 +29,7 @@ def reserve(host: str, port: int, has_key: bool) -> Iterator[socket.socket]:
         try:
             reserved.bind(address)
         except OSError as error:
-            raise EartuneError(
-                f"cannot use port {port} of {host} ({error.strerror}). Change --port or --host."
-            ) from None
+            raise _port_error(host, port, error) from None
         yield reserved
 
 
@@ -39,28 +37,32 @@ def reserve(host: str, port: int, has_key: bool) -> Iterator[socket.socket]:
 def listen(app: ASGIApp, reserved: socket.socket) -> Iterator[str]:
     """Serve from another thread, and yield the URL. On leaving, requests that are open are answered first."""
     host, port = reserved.getsockname()[:2]
-    reserved.listen()
+    try:
+        reserved.listen()
+    except OSError as error:
+        # Another server may have bound the port too while both were loading.
+        raise _port_error(host, port, error) from None
     # The access log would hold whatever a client puts in a URL.
     config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False)
-    server, stopped = uvicorn.Server(config), threading.Event()
-
-    def run() -> None:
-        try:
-            server.run([reserved])
-        finally:
-            stopped.set()
-
-    threading.Thread(target=run, name="http", daemon=True).start()
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=([reserved],), name="http", daemon=True)
+    thread.start()
     try:
         while not server.started:
-            if stopped.wait(0.01):
+            thread.join(0.01)
+            if not thread.is_alive():
                 raise EartuneError("the server did not start. The lines above say why.")
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     finally:
         server.should_exit = True
         try:
-            if not stopped.wait(1):
+            thread.join(1)
+            if thread.is_alive():
                 say("Stopping once the open requests are answered. Interrupt again to drop them.")
-                stopped.wait()
+                thread.join()
         finally:
             server.force_exit = True
+
+
+def _port_error(host: str, port: int, error: OSError) -> EartuneError:
+    return EartuneError(f"cannot use port {port} of {host} ({error.strerror}). Change --port or --host.")

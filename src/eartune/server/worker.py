@@ -1,4 +1,4 @@
-"""The thread that runs one model's engine for all requests."""
+"""The thread that decodes with one model for all requests."""
 
 import queue
 import threading
@@ -16,13 +16,13 @@ from eartune.decoding.backends.builtin import Feed, Ready
 from eartune.decoding.generation import Generation
 from eartune.models.audio_encoder import EncoderInput
 
-# After this long with nothing to do, the engine gives its cache back.
+# After this long with nothing to do, the back end frees its cache.
 _IDLE_SECONDS = 30
 
 
 @dataclass(eq=False)
-class Ticket:
-    """A job as its request sees it. `wake` is called from the engine's thread: at the end, or if `live`, each token."""
+class Pending:
+    """A generation as its request sees it. The worker calls `wake` at its end, and if `live`, at each token."""
 
     generation: Generation
     wake: Callable[[], None]
@@ -31,14 +31,18 @@ class Ticket:
     finish_reason: FinishReason | None = None
     failed: bool = False
 
+    def fail(self) -> None:
+        self.failed = True
+        self.wake()
+
 
 class Worker:
     def __init__(self, stream: Callable[[Feed, int], Iterator[Generation]], rows: int) -> None:
         self._stream, self._rows = stream, rows
-        self._waiting: queue.SimpleQueue[Ticket | None] = queue.SimpleQueue()
-        self._fed: dict[Generation, Ticket] = {}
+        self._waiting: queue.SimpleQueue[Pending | None] = queue.SimpleQueue()
+        self._fed: dict[Generation, Pending] = {}
         self._stopping = False
-        self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="decoding", daemon=True)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -57,61 +61,54 @@ class Worker:
     def slots_in_use(self) -> int:
         return len(self._fed)
 
-    def submit(self, ticket: Ticket) -> None:
-        self._waiting.put(ticket)
+    def submit(self, pending: Pending) -> None:
+        self._waiting.put(pending)
 
     def _work(self) -> None:
         while not self._stopping:
             if not self._decode(self._feed, self._rows):
-                # Any of them may be the cause, or their number. Alone, only a job that is at fault fails again.
-                for ticket in list(self._fed.values()):
-                    self._decode_alone(ticket)
+                # Any of them may be the cause, or their number. Alone, only one that is at fault fails again.
+                for pending in list(self._fed.values()):
+                    self._decode_alone(pending)
 
-    def _decode_alone(self, ticket: Ticket) -> None:
-        ticket.generation.tokens, ticket.generation.finish_reason = [], None
-        once = iter([self._hand_over(ticket)])
+    def _decode_alone(self, pending: Pending) -> None:
+        pending.generation.tokens, pending.generation.finish_reason = [], None
+        once = iter([self._load(pending)])
         if not self._decode(lambda _idle: next(once, None), rows=1):
-            self._fail(ticket)
-        self._fed.pop(ticket.generation, None)
+            pending.fail()
+        self._fed.pop(pending.generation, None)
 
     def _decode(self, feed: Feed, rows: int) -> bool:
-        """Whether the engine ran to the end of the feed."""
+        """Whether the back end ran to the end of the feed."""
         try:
             for generation in self._stream(feed, rows):
-                ticket = self._fed.pop(generation, None) if generation.finish_reason else self._fed.get(generation)
-                if ticket and (ticket.live or generation.finish_reason) and not generation.cancelled:
-                    ticket.tokens = list(generation.tokens)
-                    ticket.finish_reason = generation.finish_reason
-                    ticket.wake()
+                pending = self._fed.pop(generation, None) if generation.finish_reason else self._fed.get(generation)
+                if pending and (pending.live or generation.finish_reason):
+                    pending.tokens = list(generation.tokens)
+                    pending.finish_reason = generation.finish_reason
+                    pending.wake()
         except Exception as error:
             warn(f"decoding failed ({type(error).__name__}: {error}).")
             return False
         return True
 
     def _feed(self, idle: bool) -> Ready | None:
-        self._fed = {generation: ticket for generation, ticket in self._fed.items() if not generation.cancelled}
+        self._fed = {generation: pending for generation, pending in self._fed.items() if not generation.cancelled}
         while not self._stopping:
             try:
-                ticket = self._waiting.get(block=idle, timeout=_IDLE_SECONDS)
+                pending = self._waiting.get(block=idle, timeout=_IDLE_SECONDS)
             except queue.Empty:
                 break
-            if ticket and (ready := self._hand_over(ticket)):
+            if pending and not pending.generation.cancelled and (ready := self._load(pending)):
                 return ready
         return None
 
-    def _hand_over(self, ticket: Ticket) -> Ready | None:
-        if ticket.generation.cancelled:
-            return None
+    def _load(self, pending: Pending) -> Ready | None:
         try:
-            waves = [EncoderInput(torch.from_numpy(load_audio(clip))) for clip in ticket.generation.request.audio]
+            waves = [EncoderInput(torch.from_numpy(load_audio(clip))) for clip in pending.generation.request.audio]
         except (EartuneError, OSError):
             # A client that leaves takes its audio away, at any moment.
-            self._fail(ticket)
+            pending.fail()
             return None
-        self._fed[ticket.generation] = ticket
-        return ticket.generation, waves
-
-    def _fail(self, ticket: Ticket) -> None:
-        ticket.failed = True
-        if not ticket.generation.cancelled:
-            ticket.wake()
+        self._fed[pending.generation] = pending
+        return pending.generation, waves

@@ -2,6 +2,7 @@
 
 import textwrap
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +29,8 @@ class KokoroVoice:
     licence = "Apache-2.0"
     speakers = 1
 
-    def __init__(self, name: str, sessions: dict[Path, SeededSession]) -> None:
-        """`name` is one like af_heart, or such a voice's .bin file. Voices share the model through `sessions`."""
+    def __init__(self, name: str, open_session: Callable[[Path], SeededSession]) -> None:
+        """`name` is one like af_heart, or such a voice's .bin file. `open_session` lets voices share the model."""
         require_extra()
         import piper
 
@@ -50,9 +51,7 @@ class KokoroVoice:
         is_whole = all(path.is_file() for path in beside)
         weights, tokenizer = beside if is_whole else [download(_REPOSITORY, each, self.name) for each in _MODEL_FILES]
         self._ids = read_config(tokenizer)["model"]["vocab"]
-        if weights not in sessions:
-            sessions[weights] = SeededSession(weights)
-        self._session = sessions[weights]
+        self._session = open_session(weights)
         # espeak-ng has one state for the whole process, and going through Piper takes the lock that guards it.
         config = piper.PiperConfig(0, 1, _RATE, espeak_voice, {}, piper.PhonemeType.ESPEAK)
         self._phonemizer = piper.PiperVoice(None, config)

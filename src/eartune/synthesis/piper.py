@@ -23,8 +23,7 @@ class PiperVoice:
     def __init__(self, name: str) -> None:
         """`name` is one like en_US-ljspeech-medium, or an .onnx file with its .onnx.json beside it."""
         require_extra()
-        from piper import PiperConfig
-        from piper import PiperVoice as Phonemizer
+        import piper
 
         if name.endswith(".onnx"):
             weights, config = Path(name).expanduser(), Path(f"{name}.json").expanduser()
@@ -32,19 +31,20 @@ class PiperVoice:
         else:
             weights, config, self.licence = _download(name)
         try:
-            self._config = PiperConfig.from_dict(read_json(config))
+            self._config = piper.PiperConfig.from_dict(read_json(config))
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise EartuneError(f"a Piper voice's settings should be here, and are not ({error}).", config) from None
         self.name, self.speakers = weights.stem, self._config.num_speakers
         locale = _VOICE_NAME.fullmatch(self.name)
         self.language: str | None = locale["language"] if locale else self._config.espeak_voice.partition("-")[0]
         self._session = SeededSession(weights)
-        self._phonemizer = Phonemizer(None, self._config)
+        self._phonemizer = piper.PiperVoice(None, self._config)
 
     def speak(self, text: str, speed: float = 1.0, seed: int = 0) -> NDArray[np.float32]:
-        config, sentences = self._config, [np.empty(0, np.float32)]
+        config = self._config
         scales = np.array([config.noise_scale, config.length_scale / speed, config.noise_w_scale], np.float32)
         speaker: dict[str, Any] = {"sid": np.array([seed % self.speakers])} if self.speakers > 1 else {}
+        sentences = [np.empty(0, np.float32)]
         for phonemes in filter(None, self._phonemizer.phonemize(for_espeak(text, self.language))):
             ids = self._phonemizer.phonemes_to_ids(phonemes)
             inputs = {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": scales}

@@ -4,13 +4,16 @@ import random
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
+from string import digits
 
 from eartune.core.errors import EartuneError, suggest
 from eartune.core.files import StrPath
 from eartune.data.columns import plain
 from eartune.data.templates import fill, slots
 from eartune.synthesis.inputs import Sentence, Term, read_plain
-from eartune.synthesis.script import Script
+from eartune.synthesis.sentences import SentenceSet
+from eartune.text.spoken_words import is_english
 
 # For terms that come with no templates. They say nothing about what kind of thing a term is.
 _NEUTRAL_ENGLISH = (
@@ -38,71 +41,73 @@ class Templates:
             for name in values:
                 self._having[name].append(values)
         self._columns = {name for term in terms for name in term.columns}
-        self._slots: dict[str, list[str]] = {}
+        neutral = _NEUTRAL_ENGLISH if is_english(language) else ["{term}"]
+        self._slots = {template: ["term"] for template in neutral} if terms and not files else {}
         for file in files:
             if not (lines := read_plain(file)):
                 raise EartuneError("there is no template in this file.", file)
             for line, template in lines:
                 self._slots[template] = [self._checked(slot, file, line) for slot in slots(template)]
-        if not files and terms:
-            self._slots = {
-                template: ["term"] for template in (_NEUTRAL_ENGLISH if language[:2] == "en" else ["{term}"])
-            }
         self.templates = list(self._slots)
+        self._fitting = cache(lambda name, template: [row for row in self._having[name] if self._fits(row, template)])
 
-    def write(self, script: Script, per_term: int, count: int, seed: int) -> None:
+    def add_to(self, sentences: SentenceSet, per_term: int, count: int, seed: int) -> None:
         """Add lines until each term is in `per_term` of them and there are `count` in all, or no new one is found."""
-        chance, idle = random.Random(seed), 0.0
-        supplies = {key: self._sentences_with(script.entries[key], chance) for key in script.short_of(per_term)}
-        while idle < _PATIENCE and (short := script.short_of(per_term)):
-            written = [sentence for key in short if (sentence := next(supplies[key], None))]
-            idle = 0 if script.add(written) else idle + 1
+        rng = random.Random(seed)
+        supplies = {key: self._sentences_with(sentences.entries[key], rng) for key in sentences.short_of(per_term)}
+        # A template such as "{1..999} {term}s" makes new lines without end, in which the term is never found.
+        most_lines = len(sentences.lines) + _PATIENCE * per_term * len(supplies)
         idle = 0.0
-        while idle < _PATIENCE and self.templates and (missing := count - len(script.lines)) > 0:
-            written = [
-                self._fill(template, {}, chance) for template in chance.choices(self.templates, k=min(missing, _BATCH))
-            ]
-            idle = 0 if script.add(written) else idle + min(1, missing / _PATIENCE)
+        while idle < _PATIENCE and len(sentences.lines) < most_lines and (short := sentences.short_of(per_term)):
+            written = [sentence for key in short if (sentence := next(supplies[key], None))]
+            idle = 0 if sentences.add(written) else idle + 1
+        idle = 0.0
+        while idle < _PATIENCE and self.templates and (missing := count - len(sentences.lines)) > 0:
+            written = [self._fill(each, {}, rng) for each in rng.choices(self.templates, k=min(missing, _BATCH))]
+            idle = 0 if sentences.add(written) else idle + min(1, missing / _PATIENCE)
 
-    def _sentences_with(self, entries: list[Term], chance: random.Random) -> Iterator[Sentence]:
+    def _sentences_with(self, entries: list[Term], rng: random.Random) -> Iterator[Sentence]:
         """Every template that fits is used before any is used again."""
         fitting = [
             (template, values)
             for values in map(_values, entries)
             for template, names in self._slots.items()
-            if any(values.get(plain(name)) == values["term"] for name in names)
-            # An empty cell is not filled from another row, which would give a drug another's dose.
-            and not any(plain(name) in self._columns and plain(name) not in values for name in names)
+            if any(values.get(plain(name)) == values["term"] for name in names) and self._fits(values, template)
         ]
         while fitting:
-            chance.shuffle(fitting)
+            rng.shuffle(fitting)
             for template, values in fitting:
-                yield self._fill(template, values, chance)
+                yield self._fill(template, values, rng)
 
-    def _fill(self, template: str, entry: dict[str, str], chance: random.Random) -> Sentence:
+    def _fits(self, entry: dict[str, str], template: str) -> bool:
+        """An empty cell is not filled from another row, which would give a drug another's dose."""
+        return all(name in entry for name in map(plain, self._slots[template]) if name in self._columns)
+
+    def _fill(self, template: str, entry: dict[str, str], rng: random.Random) -> Sentence:
         filled = {}
         for slot in self._slots[template]:
             name = plain(slot)
             if span := _RANGE.fullmatch(name):
                 width = len(span[1]) if span[1].startswith("0") else 1
-                filled[slot] = f"{chance.randint(*sorted(map(int, span.groups()))):0{width}}"
+                filled[slot] = f"{rng.randint(*sorted(map(int, span.groups()))):0{width}}"
             elif "|" in slot:
-                filled[slot] = chance.choice(slot.split("|"))
+                filled[slot] = rng.choice(slot.split("|"))
             elif name not in self._having:
-                others = self._having[name.rstrip("0123456789")]
-                drawn = [values[name.rstrip("0123456789")] for values in chance.sample(others, min(len(others), 4))]
-                filled[slot] = next(
-                    (text for text in drawn if text not in [*filled.values(), *entry.values()]), drawn[0]
-                )
+                name = name.rstrip(digits)
+                drawn = [values[name] for values in rng.sample(self._having[name], min(len(self._having[name]), 4))]
+                used = [*filled.values(), *entry.values()]
+                filled[slot] = next((text for text in drawn if text not in used), drawn[0])
             else:
                 # The columns that one sentence names belong together, so they come from one row where they can.
-                entry = entry if name in entry else chance.choice(self._having[name]) | entry
+                if name not in entry:
+                    rows = self._having[name]
+                    entry = rng.choice(rows if entry else self._fitting(name, template) or rows) | entry
                 filled[slot] = entry[name]
         return Sentence(" ".join(fill(template, filled).split()))
 
     def _checked(self, slot: str, file: StrPath, line: int) -> str:
         name = plain(slot)
-        if not (_RANGE.fullmatch(name) or "|" in slot or {name, name.rstrip("0123456789")} & self._having.keys()):
+        if not (_RANGE.fullmatch(name) or "|" in slot or {name, name.rstrip(digits)} & self._having.keys()):
             advice = suggest(name, self._having) if self._having else "Give --terms."
             raise EartuneError(f"nothing fills {{{slot}}}. {advice}", file, line)
         return slot

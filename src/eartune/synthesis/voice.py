@@ -1,4 +1,4 @@
-"""The seam between synthetic data and whatever speaks it."""
+"""What every text-to-speech voice provides."""
 
 from typing import Protocol
 
@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 # How the licence of a voice begins when its files do not state one.
 UNSTATED = "not stated"
+
+_QUIETEST_PEAK = 1e-3
 
 
 class Voice(Protocol):
@@ -22,3 +24,7 @@ class Voice(Protocol):
         A speed above 1 talks faster. The speaker is number `seed % speakers`.
         """
         ...
+
+
+def is_silent(samples: np.ndarray) -> bool:
+    return not _QUIETEST_PEAK < np.abs(samples).max(initial=0) < np.inf

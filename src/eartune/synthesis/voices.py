@@ -1,7 +1,7 @@
 """Opens voices by their names."""
 
 from collections.abc import Iterable
-from pathlib import Path
+from functools import cache
 
 from eartune.core.endpoint import Endpoint
 from eartune.core.errors import EartuneError, UsageError
@@ -9,20 +9,19 @@ from eartune.synthesis.hosted import HostedVoice
 from eartune.synthesis.kokoro import KokoroVoice
 from eartune.synthesis.piper import PiperVoice
 from eartune.synthesis.runtime import SeededSession
-from eartune.synthesis.takes import is_silent
-from eartune.synthesis.voice import UNSTATED, Voice
+from eartune.synthesis.voice import UNSTATED, Voice, is_silent
 
 DEFAULT_VOICES = ("en_US-ljspeech-medium", "en_US-john-medium")
 
 
 def open_voices(names: Iterable[str], endpoint: Endpoint | None = None, licence: str | None = None) -> list[Voice]:
     """`licence` is for the voices that state none of their own."""
-    sessions: dict[Path, SeededSession] = {}
+    open_session = cache(SeededSession)
 
     def open_voice(name: str) -> Voice:
         match name.partition(":"):
             case "kokoro", ":", rest:
-                return KokoroVoice(rest, sessions)
+                return KokoroVoice(rest, open_session)
             case "endpoint", ":", rest:
                 return HostedVoice(rest, endpoint)
         return PiperVoice(name.removeprefix("piper:"))
@@ -34,7 +33,7 @@ def open_voices(names: Iterable[str], endpoint: Endpoint | None = None, licence:
     return voices
 
 
-def try_out(voices: Iterable[Voice]) -> None:
+def check_voices(voices: Iterable[Voice]) -> None:
     """A wrong name, key or address should show before an LLM has been paid to write the text."""
     for voice in voices:
         if all(is_silent(voice.speak("1, 2, 3.", seed=attempt)) for attempt in range(3)):

@@ -1,7 +1,7 @@
 """An LLM that writes text: a Transformers model on this machine, or a model behind an endpoint."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 from eartune.checkpoint.source import locate
@@ -9,7 +9,6 @@ from eartune.core.endpoint import Endpoint
 from eartune.core.errors import EartuneError
 from eartune.core.parallel import prefetch
 
-_LOCAL_BATCH = 16
 _REQUESTS_AT_ONCE = 4
 
 
@@ -26,33 +25,28 @@ class Writer:
 
         A reply that `max_tokens` cut off loses its unfinished last line, so it may be empty.
         """
-        if self._endpoint:
-            replies = self._ask(self._endpoint, prompts, seed, max_tokens, temperature)
-        else:
-            replies = self._generate(prompts, seed, max_tokens, temperature)
-        return [(text if finished else text.rpartition("\n")[0]).strip() for text, finished in replies]
+        chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
 
-    def _ask(
-        self, endpoint: Endpoint, prompts: Sequence[str], seed: int, max_tokens: int, temperature: float
-    ) -> list[tuple[str, bool]]:
-        def reply_to(number: int) -> tuple[str, bool]:
+        def ask(endpoint: Endpoint, number: int) -> tuple[str, bool]:
             def request(client: Any) -> tuple[str, bool]:
                 choice = client.chat.completions.create(
                     model=self.model,
-                    messages=[{"role": "user", "content": prompts[number]}],
+                    messages=chats[number],
                     max_completion_tokens=max_tokens,
                     temperature=temperature,
-                    seed=(seed * len(prompts) + number) % (1 << 31),
+                    seed=(seed * len(chats) + number) % (1 << 31),
                 ).choices[0]
                 return endpoint.hide_key(choice.message.content or ""), choice.finish_reason != "length"
 
             return endpoint.call(request)
 
-        return list(prefetch(reply_to, range(len(prompts)), _REQUESTS_AT_ONCE))
+        if self._endpoint:
+            replies = prefetch(partial(ask, self._endpoint), range(len(chats)), _REQUESTS_AT_ONCE)
+        else:
+            replies = self._generate(chats, seed, max_tokens, temperature)
+        return [(text if finished else text.rpartition("\n")[0]).strip() for text, finished in replies]
 
-    def _generate(
-        self, prompts: Sequence[str], seed: int, max_tokens: int, temperature: float
-    ) -> list[tuple[str, bool]]:
+    def _generate(self, chats: list[Any], seed: int, max_tokens: int, temperature: float) -> Iterator[tuple[str, bool]]:
         import torch
 
         tokenizer, llm = self._local
@@ -60,23 +54,19 @@ class Writer:
         stops = list({tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])} - {None})
         sampling = {"temperature": temperature, "top_p": 0.95} if temperature else {}
         torch.manual_seed(seed)
-        replies = []
-        for first in range(0, len(prompts), _LOCAL_BATCH):
-            chats = [[{"role": "user", "content": prompt}] for prompt in prompts[first : first + _LOCAL_BATCH]]
-            inputs = tokenizer.apply_chat_template(
-                chats, add_generation_prompt=True, enable_thinking=False, padding=True, return_tensors="pt"
-            ).to(llm.device)
-            written = llm.generate(
-                **inputs,
-                max_new_tokens=max_tokens,
-                do_sample=bool(temperature),
-                eos_token_id=stops,
-                pad_token_id=tokenizer.pad_token_id,
-                **sampling,
-            )
-            for ids in written[:, inputs["input_ids"].shape[1] :].tolist():
-                replies.append((tokenizer.decode(ids, skip_special_tokens=True), not set(stops).isdisjoint(ids)))
-        return replies
+        inputs = tokenizer.apply_chat_template(
+            chats, add_generation_prompt=True, enable_thinking=False, padding=True, return_tensors="pt"
+        ).to(llm.device)
+        written = llm.generate(
+            **inputs,
+            max_new_tokens=max_tokens,
+            do_sample=bool(temperature),
+            eos_token_id=stops,
+            pad_token_id=tokenizer.pad_token_id,
+            **sampling,
+        )
+        for ids in written[:, inputs["input_ids"].shape[1] :].tolist():
+            yield tokenizer.decode(ids, skip_special_tokens=True), not set(stops).isdisjoint(ids)
 
     @cached_property
     def _local(self) -> tuple[Any, Any]:

@@ -26,13 +26,12 @@ _SAYABLE = r"(?:[BCFGPST][LR]|S[CKMNPTW]|[CSTW]H|[^AEIOU])?(?:[AEIOUY]+[^AEIOUY]
 def spoken_form(text: str, language: str = "en", pronunciations: Phrases[str] | None = None) -> str:
     """The user's pronunciations come first. The other rules are English; in any other language the voice decides."""
     said = {start: (end, spoken) for start, end, spoken in pronunciations.find(text)} if pronunciations else {}
-    is_english = language.lower()[:2] == "en"
     # In a sentence of capitals, no word is an acronym.
     is_shouted = text.isupper() and len(regex.findall(r"\p{Lu}{2,}", text)) > 2 and regex.search(r"\p{Lu}{5}", text)
     pieces, done = [], 0
     for start, (end, spoken) in [*said.items(), (len(text), (len(text), ""))]:
         between = text[done:start].lower() if is_shouted else text[done:start]
-        if is_english:
+        if words.is_english(language):
             # What follows decides whether a capital A is the article.
             between = _in_english(between, starts_text=not done, follows=text[start:])
         pieces += [between, spoken]
@@ -149,7 +148,7 @@ def _money(found: _Match) -> str:
     if found["upto"] or len(part) != 2:
         return f"{_amount(found)} {_counted(name, found['upto'] or found['amount'])}"
     said = [f"{_quantity(whole or '0')} {_counted(name, whole)}"] if whole.strip("0") or part == "00" else []
-    return " and ".join(said + [f"{_words(part)} {cent if part == '01' else cents}"] * (part != "00"))
+    return " and ".join(said if part == "00" else [*said, f"{_words(part)} {cent if part == '01' else cents}"])
 
 
 def _date(found: _Match) -> str:
@@ -172,12 +171,12 @@ def _time(found: _Match) -> str:
     if minutes == "00":
         past = "" if half else "o'clock" if 0 < int(hour) <= 12 else "hundred"
     else:
-        past = "oh " * minutes.startswith("0") + _words(minutes)
+        past = f"oh {_words(minutes)}" if minutes.startswith("0") else _words(minutes)
     return " ".join(filter(None, [_words(hour), past, half and f"{half.upper()} M"]))
 
 
 def _phone(found: _Match) -> str:
-    return "plus " * found[0].startswith("+") + ", ".join(map(_digits, regex.findall(r"\d+", found[0])))
+    return ("plus " if found[0].startswith("+") else "") + ", ".join(map(_digits, regex.findall(r"\d+", found[0])))
 
 
 def _fraction(found: _Match) -> str:
@@ -190,7 +189,7 @@ def _fraction(found: _Match) -> str:
 
 def _range(found: _Match) -> str:
     rises = float(found[1].replace(",", "")) < float(found[2].replace(",", "")) and not found[2].startswith("0")
-    return f"{found[1]} {'to ' * rises}{found[2]}"
+    return (" to " if rises else " ").join(found.group(1, 2))
 
 
 def _roman(found: _Match) -> str:

@@ -1,5 +1,7 @@
 """The English words for written signs."""
 
+import re
+
 MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
     *("July", "August", "September", "October", "November", "December"),
@@ -49,3 +51,8 @@ ADDRESS_SIGNS = {".": "dot", "@": "at", "/": "slash", "-": "dash", "_": "undersc
 ROMAN_NUMERALS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
 # Without one of these before it, "IV" is letters.
 NUMBERED_NOUNS = ("type", "stage", "phase", "class", "grade", "level", "part", "chapter", "factor", "schedule", "war")
+
+
+def is_english(language: str | None) -> bool:
+    """Whether these words apply. Text of no stated language counts as English."""
+    return language is None or re.match(r"(?i)(en|eng|english)(?![a-z])", language.strip()) is not None

@@ -5,7 +5,7 @@ from pathlib import Path
 from eartune.core.files import StrPath
 from eartune.core.progress import say
 from eartune.results.report import Report
-from eartune.synthesis.demo import ROWS, prepare_speech, script
+from eartune.synthesis.demo import demo_texts, prepare_speech
 from eartune.workflows.finetune import finetune
 
 
@@ -15,7 +15,7 @@ def demo(out: StrPath = "runs/demo") -> Report:
         "This demo's speech is synthetic: Piper voices speak short commands with invented product names, and one "
         "voice is held out for the test. It shows how eartune works, not how a model does on real recordings."
     )
-    speech = prepare_speech(Path(out), script(ROWS))
+    speech = prepare_speech(Path(out), demo_texts())
     return finetune(
         out=out,
         train=[speech / "train.json"],

@@ -59,35 +59,32 @@ def serving(
             raise UsageError(
                 "serve runs the built-in engine. For vLLM's own server, use `eartune export --format vllm`."
             )
-        trained = default_request(recipe, task)
+        default = default_request(recipe, task)
 
         from eartune.evaluation.predict import Predictor
         from eartune.server.app import build_app
-        from eartune.server.limits import ServerLimits
-        from eartune.server.served import BASE, Served
+        from eartune.server.limiter import ServerLimits
+        from eartune.server.served import BASE, ServedModel
 
         decoder = Predictor.load(folder, recipe, task).decoder
         minutes = max_minutes or (_MINUTES_IN_PIECES if decoder.limits.split_seconds else _MINUTES_WHOLE)
         limits = ServerLimits(round(max_upload_mb * 1e6), 60 * minutes, max_requests)
         name = _name(model, folder)
-        models = [Served("tuned" if base and name == BASE else name, task.name, trained, decoder, limits.audio_seconds)]
+        decoders = {"tuned" if base and name == BASE else name: decoder}
         other = _base_of_run(folder) if base is True else locate(base) if base else None
         if other:
             # It is asked the same, but the length cap was measured in the tuned model's tokens.
-            same = {"task": task.name, "target_field": recipe.target_field, "labels": recipe.labels}
-            plain, _ = as_trained(
-                load_recipe(None, same | {"positive": recipe.positive}, options.get("settings")), ModelInfo.load(other)
-            )
+            same = {key: getattr(recipe, key) for key in ("task", "target_field", "labels", "positive")}
+            plain, _ = as_trained(load_recipe(None, same, options.get("settings")), ModelInfo.load(other))
             say("Loading the base as well, to compare with. --no-base saves its memory.")
-            models.append(
-                Served(BASE, task.name, trained, Predictor.load(other, plain, task).decoder, limits.audio_seconds)
-            )
+            decoders[BASE] = Predictor.load(other, plain, task).decoder
+        models = [ServedModel(name, task.name, default, each, limits.audio_seconds) for name, each in decoders.items()]
         for served in models:
             stack.enter_context(served.worker.running())
         url = stack.enter_context(listen(build_app(models, limits, key), reserved))
         yield {
             "url": url,
-            "models": [served.name for served in models],
+            "models": list(decoders),
             "task": task.name,
             "needs_key": bool(key),
             "limits": {"upload_mb": max_upload_mb, "minutes": minutes, "requests": max_requests},
@@ -102,7 +99,8 @@ def _name(model: StrPath, folder: Path) -> str:
 
 
 def _base_of_run(folder: Path) -> Path | None:
-    run, reason = Run.of_model(folder), "only a run folder names its base."
+    reason = "only a run folder names its base."
+    run = Run.of_model(folder)
     if run and len(run.bases()) > 1:
         reason = "this run joined an encoder to an LLM, which could not hear before it."
     elif run:

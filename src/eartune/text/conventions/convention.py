@@ -1,9 +1,9 @@
 """A convention is a style for each of some aspects."""
 
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from eartune.core.errors import UsageError, suggest
 from eartune.text.conventions.numbers import NUMBERS, SEPARATORS
@@ -15,10 +15,7 @@ Convention = dict[str, str]
 
 # In the order of writing: each may need what a later one removes, as a company's name needs its capital.
 ASPECTS = {aspect.name: aspect for aspect in (NUMBERS, UNITS, SEPARATORS, SUFFIXES, HYPHENS, PUNCTUATION, CASE)}
-SAMPLE_ROWS = 20_000
-_PREVAILING, _FEWEST_ROWS = 0.8, 3
-# English has a hyphen in about one word of a hundred, so this many words with none show that they were taken out.
-_WORDS_WITHOUT_HYPHEN = 1000
+_DRAWS_FOR_COPY = 4
 
 
 class Line(NamedTuple):
@@ -26,45 +23,18 @@ class Line(NamedTuple):
     english: bool = True
 
 
-def is_english(language: str | None) -> bool:
-    return language is None or re.match(r"(?i)(en|eng|english)(?![a-z])", language.strip()) is not None
-
-
-def infer(lines: Sequence[Line]) -> dict[str, dict[str, Any]]:
-    """For each aspect: the prevailing style, or None, and how many rows show each style, with the shortest of them."""
-    sample = [Line(compose(text), english) for text, english in lines[:: (len(lines) - 1) // SAMPLE_ROWS + 1]]
-    found = {}
-    for name, aspect in ASPECTS.items():
-        rows: dict[str, list[str]] = {style: [] for style in aspect.styles}
-        for text, english in sample:
-            for style in aspect.shown_by(text) if english or not aspect.english_only else ():
-                rows[style].append(text)
-        counts = Counter({style: len(texts) for style, texts in rows.items()})
-        ((leader, most),) = counts.most_common(1)
-        prevailing = leader if most >= max(_FEWEST_ROWS, _PREVAILING * counts.total()) else None
-        if aspect is HYPHENS and not counts["kept"]:
-            words = sum(len(text.split()) for text, english in sample if english)
-            prevailing = "spaces" if words >= _WORDS_WITHOUT_HYPHEN else prevailing
-        examples = {style: min(texts, key=len) for style, texts in rows.items() if texts}
-        found[name] = {"style": prevailing, "rows": dict(counts), "examples": examples}
-    return found
-
-
-def prevailing(found: Mapping[str, Mapping[str, Any]]) -> Convention:
-    return {name: each["style"] for name, each in found.items() if each["style"]}
-
-
-def validated(convention: Mapping[str, Any]) -> Convention:
-    """In the order of writing."""
-    for name, style in convention.items():
+def validated(convention: Mapping[str, Any], more_aspects: Iterable[str] = ()) -> Convention:
+    """In the order of writing. The names of `more_aspects` are checked too."""
+    for name in [*convention, *more_aspects]:
         if name not in ASPECTS:
             raise UsageError(f"a convention has no aspect {name!r}. {suggest(name, ASPECTS)}")
+    for name, style in convention.items():
         if not isinstance(style, str) or style not in ASPECTS[name].styles:
             raise UsageError(f"{name} has no style {style!r}. {suggest(str(style), ASPECTS[name].styles)}")
     return {name: convention[name] for name in ASPECTS if name in convention}
 
 
-def state(prompt: str, convention: Convention) -> str:
+def styled_prompt(prompt: str, convention: Convention) -> str:
     wordings = [aspect.styles[convention[name]].wording for name, aspect in ASPECTS.items() if name in convention]
     return f"{prompt} Style: {'; '.join(wordings)}.".lstrip() if wordings else prompt
 
@@ -85,3 +55,31 @@ def render(line: Line, convention: Convention) -> tuple[str, Convention]:
             text = rewritten
     shown = {name: ASPECTS[name].shown_by(text) or {style} for name, style in wanted.items()}
     return text, {name: styles.pop() for name, styles in shown.items() if len(styles) == 1}
+
+
+def render_versions(
+    line: Line, target: Convention, choices: Mapping[str, list[str]], copies: int, rng: np.random.Generator
+) -> list[tuple[str, Convention]]:
+    """Up to `copies` different labels, the target's first. One that no convention changes comes once, under any."""
+    text, stated = render(line, target)
+    versions = {text: stated}
+    for _ in range(_DRAWS_FOR_COPY * (copies - 1)):
+        # A draw changes at least one aspect, or half of them would repeat the target.
+        drawn = {name: styles[rng.integers(len(styles))] for name, styles in choices.items()}
+        if drawn == target and (varied := [name for name, styles in choices.items() if len(styles) > 1]):
+            name = varied[rng.integers(len(varied))]
+            drawn[name] = choices[name][choices[name].index(target[name]) - 1]
+        text, stated = render(line, drawn)
+        versions.setdefault(text, stated)
+        if len(versions) == copies:
+            break
+    return [(text, stated)] if len(versions) == 1 and rng.integers(2) else list(versions.items())
+
+
+def followed(stated: Mapping[str, Any], reference: str, output: str) -> dict[str, bool]:
+    """For each "aspect=style" that is stated and that the reference shows, whether the output has that style alone."""
+    return {
+        f"{name}={style}": ASPECTS[name].shown_by(output) == {style}
+        for name, style in validated(stated).items()
+        if style in ASPECTS[name].shown_by(reference)
+    }

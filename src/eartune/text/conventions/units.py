@@ -5,9 +5,9 @@ from functools import partial
 import regex
 
 from eartune.text.conventions.aspect import Aspect, Style
-from eartune.text.conventions.numbers import CARDINAL
-from eartune.text.conventions.unit_names import NAMES, SPELLED, SYMBOL, SYMBOL_OF
+from eartune.text.conventions.numbers import CARDINAL, SPELLED, SYMBOL, UNIT_NAMES
 
+_SYMBOL_OF = {written: symbol for symbol, name in UNIT_NAMES.items() for written in (symbol.lower(), name)}
 _DIGITS = r"(?<![\w.,])\d+(?:[.,]\d+)*"
 _QUANTITY = regex.compile(rf"(?i)(?:(?P<number>{_DIGITS}) ?|\b(?P<number>{CARDINAL}) )(?P<unit>{SYMBOL}|{SPELLED})")
 _EXACTLY_ONE = regex.compile(rf"(?i)(?<!(?:{CARDINAL}|point|(?:hundred|thousand) and)[ -])(?:1|one)(?![\d.,])")
@@ -16,15 +16,14 @@ _EXACTLY_ONE = regex.compile(rf"(?i)(?<!(?:{CARDINAL}|point|(?:hundred|thousand)
 def _write(style: str, text: str) -> str:
     def rewrite(found: regex.Match[str]) -> str:
         number, unit = found["number"], found["unit"]
-        if not (symbol := SYMBOL_OF.get(unit.lower().removesuffix("s").replace("tre", "ter"))):
+        if not (symbol := _SYMBOL_OF.get(unit.lower().removesuffix("s").replace("tre", "ter"))):
             return found[0]
         was_symbol = unit.lower() == symbol.lower()
         if style != "spelled":
-            return (
-                f"{number}{'' if style == 'joined' and number[-1].isdigit() else ' '}{unit if was_symbol else symbol}"
-            )
-        plural = not symbol.endswith("Hz") and not _EXACTLY_ONE.match(text, found.start())
-        return f"{number} {NAMES[symbol] + 's' * plural if was_symbol else unit}"
+            gap = "" if style == "joined" and number[-1].isdigit() else " "
+            return f"{number}{gap}{unit if was_symbol else symbol}"
+        ending = "" if symbol.endswith("Hz") or _EXACTLY_ONE.match(text, found.start()) else "s"
+        return f"{number} {UNIT_NAMES[symbol] + ending if was_symbol else unit}"
 
     return _QUANTITY.sub(rewrite, text)
 

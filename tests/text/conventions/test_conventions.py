@@ -34,6 +34,8 @@ def manifest(file, texts, **fields):
         ("numbers=digits", "the twenty second of May nineteen sixty two", "the 22nd of May 1962"),
         ("numbers=digits", "no one waits a second for a hundred people", "no one waits a second for 100 people"),
         ("numbers=digits", "two five milligram tablets", "2 5 milligram tablets"),
+        ("numbers=digits", "One point five Million dollars", "1.5 Million dollars"),
+        ("units=spelled", "5 mM at 2 Mb, 5 MM at 2 mb", "5 mM at 2 Mb, 5 millimeters at 2 megabytes"),
         ("numbers=digits units=joined", "one milligram or two point five ml", "1mg or 2.5ml"),
         ("numbers=words units=spelled", "21kg and 1 mg of B12", "twenty one kilograms and one milligram of B12"),
         ("numbers=words", "the 21st of 3,000.", "the twenty first of three thousand."),
@@ -58,6 +60,11 @@ def test_a_label_is_rewritten(styles, text, expected):
 @pytest.mark.parametrize("text", ["in 1990", "250 or 2", "$5", "at 10:30", "007", "2.50", "2.5th", "9" * 5000])
 def test_digits_with_several_readings_stay_and_the_prompt_says_digits(text):
     assert render(Line(text), {"numbers": "words"}) == (text, {"numbers": "digits"})
+
+
+@pytest.mark.parametrize("text", ["half a million", "a quarter of a billion", "the one hundred and twentieth day"])
+def test_words_that_digits_would_garble_stay_and_the_prompt_says_words(text):
+    assert render(Line(text), {"numbers": "digits"}) == (text, {"numbers": "words"})
 
 
 def test_english_words_never_enter_another_language():

@@ -1,9 +1,11 @@
 """Bad uploads, limits, access, failures and stopping. Every server here is the test's own, on loopback."""
 
+import errno
 import http.client
 import io
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -19,11 +21,12 @@ import soundfile
 import tones
 import torch
 from audio_leaks import encode
-from serve.conftest import Server
+from server.conftest import Server
 
 from eartune.core.errors import EartuneError, UsageError
+from eartune.evaluation.predict import Predictor
 from eartune.models.audio_encoder import AudioEncoder
-from eartune.server import admission
+from eartune.server import limiter
 from eartune.workflows.serve import serving
 
 ROUTE = "/v1/audio/transcriptions"
@@ -101,7 +104,7 @@ def test_size_and_duration_are_limited(server, tmp_path, monkeypatch):
     unstated = encode(tmp_path / "a.mp3", np.zeros(80_000, np.float32), 8000, 8000, write_xing="0", id3v2_version="0")
     for audio in (stated, unstated.read_bytes() * 200):
         assert outcome(server, ROUTE, form(audio), FORM) == (413, "audio_too_long")
-    monkeypatch.setattr(admission, "STALL_SECONDS", 0.05)
+    monkeypatch.setattr(limiter, "STALL_SECONDS", 0.05)
     assert outcome(server, ROUTE, b"--edge", FORM | {"Content-Length": "1000"}) == (408, "upload_stalled")
 
 
@@ -109,7 +112,7 @@ def test_a_full_queue_refuses_and_a_client_that_leaves_frees_its_place(start, fi
     server = start(finished, max_requests=2)
     held = request.getfixturevalue("held")
     leavers = [send(server, ROUTE, form(say(*["one"] * 100)), FORM) for _ in range(2)]
-    server.wait_for("eartune_open_requests", 2)
+    server.wait_for("eartune_audio_seconds_total", 100)
     with pytest.raises(openai.RateLimitError) as caught:
         server.transcribe(say("two"))
     assert caught.value.response.headers["retry-after"] == "1" and len(uploads()) == 2
@@ -121,13 +124,13 @@ def test_a_full_queue_refuses_and_a_client_that_leaves_frees_its_place(start, fi
     server.wait_for("eartune_requests_total", 3, status="499")
     assert not uploads()
     heard, real = [], AudioEncoder.encode
-    request.getfixturevalue("monkeypatch").setattr(AudioEncoder, "hear", lambda *a: heard.extend(a[1]) or real(*a))
+    request.getfixturevalue("monkeypatch").setattr(AudioEncoder, "encode", lambda *a: heard.extend(a[1]) or real(*a))
     held.set()
     assert server.transcribe(say("two")).text == "two"
     assert len(heard) == 1 and server.metric("eartune_slots_in_use") == 0
 
 
-def test_a_request_that_breaks_the_engine_fails_alone(server, say, monkeypatch, capfd):
+def test_a_request_that_breaks_decoding_fails_alone(server, say, monkeypatch, capfd):
     batches, go, real = [], threading.Event(), AudioEncoder.encode
 
     def encode(self, fetched):
@@ -137,8 +140,8 @@ def test_a_request_that_breaks_the_engine_fails_alone(server, say, monkeypatch, 
             raise torch.OutOfMemoryError("planted")
         return real(self, fetched)
 
-    monkeypatch.setattr(AudioEncoder, "hear", encode)
-    # A stream answers once its jobs are made, and the first keeps the engine busy while the rest queue up.
+    monkeypatch.setattr(AudioEncoder, "encode", encode)
+    # A stream answers once its audio is split, and the first keeps the worker busy while the rest queue up.
     streams = [server.transcribe(say(*words), stream=True) for words in (["one"], ["two"], ["one", "one"], ["four"])]
     server.client.models.list()
     go.set()
@@ -167,6 +170,42 @@ def test_an_open_address_needs_a_key_and_a_taken_port_is_named(server, finished,
         pass
     with pytest.raises(EartuneError, match="Change --port"), serving(finished, port=urlsplit(server.url).port):
         pass
+
+
+def test_a_port_that_is_taken_while_the_model_loads_is_named(finished, monkeypatch):
+    with socket.socket() as other:
+        other.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        other.bind(("127.0.0.1", 0))
+        load = Predictor.load
+        monkeypatch.setattr(Predictor, "load", lambda *arguments: other.listen() or load(*arguments))
+        with pytest.raises(EartuneError, match="Change --port"), serving(finished, port=other.getsockname()[1]):
+            pass
+
+
+def test_a_full_disk_is_named(server, say, uploads, monkeypatch):
+    def fail(source, target):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shutil, "copyfileobj", fail)
+    assert outcome(server, ROUTE, form(say("one")), FORM) == (507, "disk_full")
+    server.wait_for("eartune_open_requests", 0)
+    assert not uploads()
+
+
+def test_a_key_may_end_in_any_letter(start, finished, monkeypatch):
+    monkeypatch.setenv("EARTUNE_API_KEY", "voilà")
+    assert outcome(start(finished), "/v1/models", None, {"Authorization": "Bearer voilà".encode()}) == (200, None)
+
+
+def test_the_metrics_count_each_outcome_and_the_work(start, finished, say):
+    server = start(finished)
+    server.transcribe(say("one"))
+    *_, done = server.transcribe(say("one"), stream=True)
+    assert outcome(server, ROUTE, form(b"hello"), FORM) == (400, "invalid_audio")
+    server.wait_for("eartune_requests_total", 3)
+    assert [server.metric("eartune_requests_total", status=status) for status in ("200", "400")] == [2, 1]
+    assert (server.metric("eartune_request_seconds_count"), server.metric("eartune_audio_seconds_total")) == (2, 1)
+    assert server.metric("eartune_output_tokens_total") == 2 * done.usage.output_tokens > 0
 
 
 def test_the_command_checks_its_key_logs_no_text_and_drains(finished, say):

@@ -6,19 +6,17 @@ import sys
 import threading
 from collections import Counter
 
-import numpy as np
 import pytest
 
 import eartune
 from eartune import EartuneError
-from eartune.audio.channel import reverberate, telephone
 from eartune.audio.decode import load_audio
 from eartune.core.records import SAMPLE_RATE
 from eartune.data.read import read_examples
 from eartune.results.store import load_predictions
-from eartune.synthesis.inputs import Term
+from eartune.synthesis.inputs import Inputs
 from eartune.synthesis.round_trip import RoundTrip
-from eartune.synthesis.script import Script
+from eartune.synthesis.sentences import SentenceSet
 
 KEY = "sk-test-0123456789"
 LINES = [f"Gate {number}." for number in range(24)]
@@ -160,9 +158,9 @@ def test_a_server_that_goes_quiet_stops_the_run(server, file, tmp_path, good, me
         ("Open the door.", "", True),
     ],
 )
-def test_a_round_trip_forgives_a_rare_terms_spelling_and_nothing_else(written, heard, garbled):
-    script = Script("en", [Term("Xeljanz", "drug")], {}, [])
-    assert RoundTrip(script).is_garbled(script.say(written), heard) == garbled
+def test_a_round_trip_forgives_a_rare_terms_spelling_and_nothing_else(file, written, heard, garbled):
+    sentences = SentenceSet("en", Inputs(None, file("drug.txt", "Xeljanz"), None, None, None, {}))
+    assert RoundTrip(sentences).is_garbled(sentences.say(written), heard) == garbled
 
 
 def test_a_real_recogniser_rejects_a_garbled_clip_and_keeps_a_term_that_it_cannot_spell(
@@ -178,14 +176,22 @@ def test_a_real_recogniser_rejects_a_garbled_clip_and_keeps_a_term_that_it_canno
     assert len(heard) == 2 and not any("xeljanz" in text.lower() for text in heard)
 
 
-@pytest.mark.parametrize(("pitch", "passes"), [(100, False), (1000, True), (3000, True), (5000, False)])
-def test_the_telephone_band(pitch, passes):
-    tone = (0.5 * np.sin(2 * np.pi * pitch * np.arange(SAMPLE_RATE) / SAMPLE_RATE)).astype(np.float32)
-    assert telephone(tone).std() / tone.std() == pytest.approx(float(passes), abs=0.03)
+def test_lines_that_no_voice_can_say_are_dropped_however_many_they_are(server, file, tmp_path):
+    speak = server.speak
+    server.speak = lambda body: b"" if body["input"].startswith("Mute") else speak(body)
+    lines = [f"{word} {number}." for number in range(12) for word in ("Gate", "Mute")]
+    summary = eartune.synth(texts=file("t.txt", *lines), out=tmp_path / "out", **server.voices)
+    assert (summary["rows"], summary["dropped_rows"]) == (12, 12)
 
 
-def test_echoes_have_the_level_and_the_decay_asked_for():
-    click = np.eye(1, SAMPLE_RATE, dtype=np.float32)[0]
-    heard = reverberate(click, 0.5, 10, np.random.default_rng(0))
-    assert (heard[0], np.square(heard[1:]).sum()) == pytest.approx((1, 0.1), rel=0.05)
-    assert 20 * np.log10(heard[1:801].std() / heard[4001:4801].std()) == pytest.approx(30, abs=2)
+def test_a_server_gets_as_many_requests_at_once_as_there_are_workers(server, file, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    together, speak = threading.Barrier(6, timeout=20), server.speak
+
+    def wait_for_the_others(body):
+        if body["input"].startswith("Gate"):
+            together.wait()
+        return speak(body)
+
+    server.speak = wait_for_the_others
+    assert eartune.synth(texts=file("t.txt", *LINES), workers=6, out=tmp_path / "out", **server.voices)["rows"] == 24

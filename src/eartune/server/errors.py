@@ -11,14 +11,13 @@ Fields = TypeVar("Fields", bound=BaseModel)
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
 
-class Refusal(Exception):
+class ApiError(Exception):
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message)
         self.status = status
         kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
-        self.body = {
-            "error": {"message": message[:1].upper() + message[1:], "type": kind, "param": param, "code": code}
-        }
+        sentence = message[:1].upper() + message[1:]
+        self.body = {"error": {"message": sentence, "type": kind, "param": param, "code": code}}
 
     def response(self) -> JSONResponse:
         return JSONResponse(self.body, self.status, _HEADERS.get(self.status))
@@ -32,5 +31,5 @@ def validated(fields: type[Fields], given: Mapping[str, Any]) -> Fields:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"]))[:100]
         if problem["type"] == "extra_forbidden":
-            raise Refusal(400, "unsupported_parameter", f"This server has no {name!r}. Leave it out.", name) from None
-        raise Refusal(400, "invalid_value", f"Check {name!r}. {problem['msg']}.", name) from None
+            raise ApiError(400, "unsupported_parameter", f"This server has no {name!r}. Leave it out.", name) from None
+        raise ApiError(400, "invalid_value", f"Check {name!r}. {problem['msg']}.", name) from None

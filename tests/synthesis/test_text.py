@@ -55,6 +55,34 @@ def test_every_term_is_covered_and_the_users_own_sentences_count(write, file):
     assert texts(write(**options)[1]) == texts(lines) != texts(write(**options, seed=1)[1])
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"audios": ["a.wav"], "messages": [{"role": "assistant", "content": "Stay."}]},
+        {"audio_filepath": "a.wav", "reference": "Stay."},
+    ],
+)
+def test_held_out_data_may_be_a_data_set_in_any_format(write, file, row):
+    _, lines = write(texts=file("t.txt", "Stay.", "Go."), exclude=file("test.jsonl", json.dumps(row)))
+    assert texts(lines) == ["Go."]
+
+
+def test_a_template_that_hides_its_term_does_not_make_lines_without_end(write, file):
+    summary, lines = write(terms=file("t.txt", "Zorvex"), templates=file("s.txt", "Buy {1..999} {term}s."), per_term=2)
+    assert summary["terms"]["short"] == {"Zorvex": 0} and len(lines) <= 16
+
+
+def test_lines_that_make_up_the_count_give_no_row_anothers_cell(write, file):
+    catalogue = file("c.csv", "term,dose", "Zorvex,5 mg", "Tavrio,")
+    _, lines = write(terms=catalogue, templates=file("t.txt", "{term}, {dose}, {1..99} times."), per_term=1, count=20)
+    assert len(lines) == 20 and all(text.startswith("Zorvex, 5 mg") for text in texts(lines))
+
+
+def test_a_language_code_may_be_in_capitals(write, file):
+    options = {"terms": file("t.txt", "B12")}
+    assert write(**options, language="EN-us")[1] == write(**options, language="en")[1]
+
+
 def test_a_catalogues_columns_stay_together(write, file):
     catalogue = file("c.csv", "Brand Name;Dose;Type", "Zorvex;5 mg;pill", "Okiva;10 ml;syrup", "Tavrio;;pill")
     templates = file("t.txt", "{dose} of {Brand Name}, please.", "Drink the {syrup}.", "Find {term}.")
@@ -168,6 +196,12 @@ def test_an_llm_that_says_nothing_is_an_error_and_leaves_the_folder_free(write, 
         write(llm="mute", **options)
     server.write = lambda prompt: "Check the oil."
     assert texts(write(llm="another", **options)[1]) == ["Check the oil."]
+
+
+def test_reasoning_that_was_cut_off_is_not_spoken(write, server):
+    replies = iter(["<think>\nThe user wants talk of cars.\nLet me", "Check the oil."])
+    server.write, server.finish_reason = lambda prompt: f"{next(replies)}\n", "length"
+    assert texts(write(llm="m", llm_url=server.url, topic="cars", count=1)[1]) == ["Check the oil."]
 
 
 def test_a_local_llm_gives_the_same_reply_in_a_batch_as_alone(published):

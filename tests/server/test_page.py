@@ -1,7 +1,8 @@
 import base64
+import shutil
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 
 from eartune.models.families.whisper import WhisperProcessor
 
@@ -20,8 +21,16 @@ MICROPHONE = """navigator.mediaDevices.getUserMedia = async () => {
 }"""
 
 
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("no chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+
+
 @pytest.fixture
-def visit(browser):
+def open_page(browser):
     """Every test also proves that the page asked nothing of any other server, and that its script never failed."""
     page, requests, errors, servers = browser.new_page(), [], [], []
     page.set_default_timeout(300_000)
@@ -34,9 +43,9 @@ def visit(browser):
     assert not errors and all(url.startswith((*servers, "data:")) and "leak" not in url for url in requests)
 
 
-def test_a_dropped_clip_shows_base_and_tuned_as_text(start, visit, finished, tiny_whisper, say, monkeypatch):
+def test_a_dropped_clip_shows_base_and_tuned_as_text(start, open_page, finished, tiny_whisper, say, monkeypatch):
     monkeypatch.setenv("EARTUNE_API_KEY", "sesame")
-    page = visit(start(finished, base=tiny_whisper))
+    page = open_page(start(finished, base=tiny_whisper))
     monkeypatch.setattr(WhisperProcessor, "text", lambda self, ids: MARKUP)
     for key, problem in (("wrong", "That is not this server's key."), ("sesame", "")):
         page.fill("#key", key)
@@ -55,8 +64,8 @@ def test_a_dropped_clip_shows_base_and_tuned_as_text(start, visit, finished, tin
     assert base["y"] == tuned["y"] and base["x"] < tuned["x"]
 
 
-def test_recording_a_broken_file_and_no_base(server, visit):
-    page = visit(server)
+def test_recording_a_broken_file_and_no_base(server, open_page):
+    page = open_page(server)
     expect(page.locator("#base p")).to_contain_text("no base model")
     page.set_input_files("#file", {"name": "a.wav", "mimeType": "audio/wav", "buffer": b"hello"})
     expect(page.locator("#tuned .error")).to_contain_text("not audio")

@@ -11,7 +11,6 @@ import pytest
 import soundfile
 import tones
 from prometheus_client.parser import text_string_to_metric_families
-from report.conftest import browser  # noqa: F401
 
 from eartune.models.speech_lm import SpeechLM
 from eartune.workflows.serve import serving
@@ -66,8 +65,8 @@ def say():
 
 @pytest.fixture
 def held(monkeypatch):
-    """The engine waits before each token until this is set."""
-    go, real = threading.Event(), SpeechLM.constrain
-    monkeypatch.setattr(SpeechLM, "constrain", lambda *arguments: go.wait() and real(*arguments))
+    """Decoding waits before each token until this is set."""
+    go, real = threading.Event(), SpeechLM.mask_logits
+    monkeypatch.setattr(SpeechLM, "mask_logits", lambda *arguments: go.wait() and real(*arguments))
     yield go
     go.set()

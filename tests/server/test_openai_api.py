@@ -19,7 +19,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 import eartune
 from eartune.checkpoint.base_ref import BaseRef
 from eartune.core.files import write_json
-from eartune.decoding.backends.builtin import BuiltinEngine
+from eartune.decoding.decoder import Decoder
 from eartune.models import loading
 from eartune.models.speech_lm import SpeechLM
 from eartune.results.store import load_predictions
@@ -87,7 +87,7 @@ def test_characters_that_span_tokens_stream_whole(server, say, monkeypatch):
         return torch.zeros_like(logits).index_fill_(1, positions.new_tensor([token]), 1)
 
     steps = itertools.count()
-    monkeypatch.setattr(SpeechLM, "constrain", spell)
+    monkeypatch.setattr(SpeechLM, "mask_logits", spell)
     *deltas, done = server.transcribe(say("one"), stream=True)
     assert "".join(event.delta for event in deltas) == done.text == "žluť 北京"
 
@@ -103,12 +103,12 @@ def test_chat_takes_audio_and_streams(server, say):
     assert (cut.choices[0].finish_reason, cut.usage.completion_tokens) == ("length", 2)
 
 
-def test_the_card_gives_the_prompt_and_a_request_may_replace_it(start, finished, tmp_path, say, monkeypatch):
+def test_the_models_info_gives_the_prompt_and_a_request_may_replace_it(start, finished, tmp_path, say, monkeypatch):
     model = shutil.copytree(finished / "model", tmp_path / "tones")
     card = json.loads((model / "eartune.json").read_text())
     write_json(model / "eartune.json", card | {"prompt": "Which tone?", "system_prompt": "Be brief."})
-    server, asked, real = start(model), [], BuiltinEngine.jobs_for
-    monkeypatch.setattr(BuiltinEngine, "jobs_for", lambda self, request: asked.append(request) or real(self, request))
+    server, asked, real = start(model), [], Decoder.split
+    monkeypatch.setattr(Decoder, "split", lambda self, request: asked.append(request) or real(self, request))
     clip, words = sound(say("one")), {"type": "text", "text": "Name it."}
     server.transcribe(say("one"))
     server.transcribe(say("one"), prompt="Name it.", language="cs")
@@ -163,7 +163,8 @@ def test_what_a_chat_cannot_give_is_refused(server, say):
 
 def test_a_runs_base_is_served_beside_it_and_whisper_works(start, finished, tiny_whisper, tmp_path, say):
     shutil.copytree(finished / "model", tmp_path / "run/model")
-    write_json(tmp_path / "run/run.json", {"bases": [BaseRef.of(tiny_whisper)]})
+    bases = {"bases": [BaseRef.of(tiny_whisper)]}
+    write_json(tmp_path / "run/run.json", json.loads((finished / "run.json").read_text()) | bases)
     (tmp_path / "a.wav").write_bytes(say("two"))
     server = start(tmp_path / "run")
     assert [model.id for model in server.client.models.list()] == ["run", "base"]
