@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from eartune.checkpoint.inventory import StoredTensor
@@ -30,17 +30,14 @@ def describe_part(tensors: Sequence[StoredTensor]) -> dict[str, Any]:
 
 def training_memory(tensors: Sequence[StoredTensor], lora_rank: int) -> list[dict[str, Any]]:
     """Weights, gradients and optimizer. Activations take what is left, since packs are sized to fit."""
-
-    def count(chosen: Callable[[StoredTensor], bool]) -> int:
-        return sum(tensor.parameters for tensor in tensors if chosen(tensor))
-
+    total, four_bit = total_sizes(tensors)["parameters"], sum(t.parameters for t in tensors if t.has_four_bit_form)
     connector, encoder, llm = (
         sum(t.parameters for t in tensors if t.part == part and t.may_train) for part in ("connector", "encoder", "llm")
     )
     lora = lora_rank * sum(sum(t.shape) for t in tensors if t.lora_layer and t.part == "llm")
     plans = {
         "llm.train=lora": (connector, lora, 0),
-        "llm.train=lora llm.quantize=true": (connector, lora, count(lambda t: t.has_four_bit_form)),
+        "llm.train=lora llm.quantize=true": (connector, lora, four_bit),
         "llm.train=lora encoder.train=full": (connector + encoder, lora, 0),
         "llm.train=full encoder.train=full": (connector + encoder + llm, 0, 0),
     }
@@ -49,9 +46,7 @@ def training_memory(tensors: Sequence[StoredTensor], lora_rank: int) -> list[dic
             "settings": settings,
             "trained": opened + added,
             "bytes": round(
-                _FROZEN_BYTES * (count(bool) - opened - packed)
-                + _TRAINED_BYTES * (opened + added)
-                + _FOUR_BIT_BYTES * packed
+                _FROZEN_BYTES * (total - opened - packed) + _TRAINED_BYTES * (opened + added) + _FOUR_BIT_BYTES * packed
             ),
         }
         for settings, (opened, added, packed) in plans.items()

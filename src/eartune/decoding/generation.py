@@ -20,7 +20,7 @@ SPARE_TOKENS = 32
 
 @dataclass(frozen=True)
 class Limits:
-    """`split_seconds` is the longest piece to transcribe at once; None hears every clip whole."""
+    """`split_seconds` is the longest piece to transcribe at once; None takes every clip whole."""
 
     tokens_per_second: float
     split_seconds: float | None
@@ -61,11 +61,10 @@ class Generation:
 
 def split_request(request: Request, processor: Processor, limits: Limits) -> list[Generation]:
     """A timed request is cut into phrases, and has none if its audio is silent."""
+    pieces: list[tuple[tuple[AudioRef, ...], float, float]]
     if limits.split_seconds and (len(request.audio) == 1 or not processor.takes_several_clips):
         phrases = [phrase for clip in request.audio for phrase in _phrases(clip, limits.split_seconds, request.timed)]
-        pieces: list[tuple[tuple[AudioRef, ...], float, float]] = [
-            ((phrase.audio,), phrase.start, phrase.end) for phrase in phrases
-        ]
+        pieces = [((phrase.audio,), phrase.start, phrase.end) for phrase in phrases]
     else:
         pieces = [(request.audio, 0.0, sum(map(count_samples, request.audio)) / SAMPLE_RATE)]
     generations = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +16,7 @@ from eartune.core.progress import say
 from eartune.core.records import SAMPLE_RATE, Prediction, Request
 from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.decoder import Decoder
-from eartune.decoding.generation import Generation, Limits, split_request
+from eartune.decoding.generation import Generation, Limits
 from eartune.decoding.label_scorer import Scored
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.recipe.schema import Recipe
@@ -79,11 +79,7 @@ class LabelDecoder(Decoder[TorchBackend]):
         return super().settings | {"scored_labels": len(self._labels.names)} | windows
 
     def split(self, request: Request) -> list[Generation]:
-        return [
-            generation
-            for window in self._windows(request)
-            for generation in split_request(window, self.processor, self.limits)
-        ]
+        return list(chain.from_iterable(map(super().split, self._windows(request))))
 
     def generate(self, requests: Sequence[Request], drafts: Mapping[str, str] | None = None) -> Iterator[Prediction]:
         if reason := next(filter(None, map(self._scorer.why_unable, requests)), None):
@@ -123,7 +119,7 @@ class LabelDecoder(Decoder[TorchBackend]):
         self.backend.encoder.held.clear()
 
     def _windows(self, request: Request) -> list[Request]:
-        """They overlap by half or more, and the last ends with the clip. A row of several clips is heard whole."""
+        """They overlap by half or more, and the last ends with the clip. A row of several clips is taken whole."""
         if not self._decode.window_seconds or len(request.audio) > 1:
             return [request]
         (clip,), size = request.audio, round(self._decode.window_seconds * SAMPLE_RATE)

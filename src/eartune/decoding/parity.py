@@ -25,7 +25,6 @@ from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.encoder_cache import EncoderCache
 from eartune.models.layers.linear import fast_layers, plain_layers
 from eartune.models.scoring import Question
-from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import quiet_transformers
 
 BATCHING, ALL = "packing and batching", "all together"
@@ -43,11 +42,15 @@ def require_exact(
     backend, model = decoder.backend, decoder.backend.model.eval()
     spread = np.linspace(0, len(requests) - 1, min(rows, len(requests))).round().astype(int)
     pieces = [piece for index in spread for piece in decoder.split(requests[index])[:_PIECES_OF_A_ROW]]
+    packs = not model.unpackable
+    applies = {PREFIX: packs and model.shares_prefix, DRAFTS: packs, CACHE: True, GRAPHS: model.capturable}
+    applies[LAYERS] = bool(fast_layers(model))
+    in_use = [name for name in applies if applies[name]]
     with torch.no_grad(), TemporaryDirectory() as scratch:
         cached = backend.encoder
         if not cached.caches:
             cached = AudioEncoder(model, EncoderCache("scratch", math.inf, Path(scratch)))
-        sample, in_use = _Sample(backend, pieces, cached), _in_use(model)
+        sample = _Sample(backend, pieces, cached)
         results = [sample.compare(ALL, sample.decode(set(in_use)), sample.native)]
         if each or not results[0]["passed"]:
             batched, names = sample.decode(set()), track(in_use, "Verifying optimizations", len(in_use))
@@ -67,7 +70,7 @@ def require_exact(
         "passed": True,
         "summary": _summarize(results, len(pieces), model.compute.precision),
         "optimizations": results,
-        "not_in_use": [name for name in (PREFIX, DRAFTS, CACHE, GRAPHS, LAYERS) if name not in in_use],
+        "not_in_use": [name for name in applies if name not in in_use],
     }
 
 
@@ -76,18 +79,6 @@ def _summarize(results: Sequence[dict[str, Any]], count: int, precision: str) ->
     if not changed:
         return f"No optimization changed any of {count} hypotheses, and they equal those of the model's own generate."
     return f"Of {count} hypotheses, {', '.join(changed)}. Each was a tie between two tokens in {precision}."
-
-
-def _in_use(model: SpeechLM) -> list[str]:
-    packs = not model.unpackable
-    used = {
-        PREFIX: packs and model.shares_prefix,
-        DRAFTS: packs,
-        CACHE: True,
-        GRAPHS: model.capturable,
-        LAYERS: bool(fast_layers(model)),
-    }
-    return [name for name, applies in used.items() if applies]
 
 
 class _Sample:

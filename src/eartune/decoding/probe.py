@@ -43,11 +43,8 @@ class Features:
 
     def _pool(self, request: Request, clips: Sequence[Tensor]) -> Tensor:
         # Padding would drown a short clip's mean.
-        frames = (
-            torch.cat(list(map(self.model.without_padding, clips, map(count_samples, request.audio))))
-            .flatten(1)
-            .float()
-        )
+        unpadded = map(self.model.without_padding, clips, map(count_samples, request.audio))
+        frames = torch.cat(list(unpadded)).flatten(1).float()
         return torch.cat([frames.mean(0), frames.std(0, correction=0)])
 
 

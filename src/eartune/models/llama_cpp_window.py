@@ -17,17 +17,12 @@ def count_windows(samples: int) -> int:
     return max(-(-samples // WINDOW_SAMPLES), 1 + zlib.crc32(str(samples).encode()) % 2)
 
 
-def connector_fixes(kind: str, frames_per_token: int) -> list[str]:
-    """llama.cpp has one of the connectors. It rounds a window's tokens in two ways, and aborts if they disagree."""
-    wanted = {
-        "--set connector.kind=stack": kind != "stack",
-        f"--set connector.frames_per_token={FRAMES_PER_TOKEN}": WINDOW_FRAMES % frames_per_token,
-    }
-    return [fix for fix, is_needed in wanted.items() if is_needed]
-
-
 def require_connector(kind: str, frames_per_token: int) -> None:
-    if fixes := connector_fixes(kind, frames_per_token):
+    """llama.cpp has one of the connectors. It rounds a window's tokens in two ways, and aborts if they disagree."""
+    fixes = [] if kind == "stack" else ["--set connector.kind=stack"]
+    if WINDOW_FRAMES % frames_per_token:
+        fixes.append(f"--set connector.frames_per_token={FRAMES_PER_TOKEN}")
+    if fixes:
         raise EartuneError(
             f"llama.cpp runs only a stack connector whose frames_per_token divides {WINDOW_FRAMES}, and this is {kind} "
             f"at {frames_per_token}. Train from --encoder and --llm with --set encoder.window=llama_cpp "

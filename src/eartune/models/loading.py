@@ -64,7 +64,7 @@ def _open(folder: Path, recipe: Recipe) -> SpeechLM:
 def _join(encoder: Path, llm: Path, recipe: Recipe) -> SpeechLM:
     torch.manual_seed(recipe.seed)
     compute = pick_compute(recipe.speed.device, recipe.dtype)
-    return composed.Composed(encoder, llm, composed.Architecture.chosen_by(recipe), compute, ModelInfo(), recipe)
+    return composed.Composed(encoder, llm, composed.Architecture.chosen_by(recipe), compute, ModelInfo())
 
 
 def _ready(model: SpeechLM, recipe: Recipe) -> SpeechLM:

@@ -55,7 +55,7 @@ class Processor(ABC):
     max_positions: int
     # Longer audio is cut at pauses for transcription.
     window_seconds: float = 30.0
-    # Whether a longer clip, or several clips in a row, can be heard whole.
+    # Whether a longer clip, or several clips in a row, can be taken whole.
     takes_long_clips: bool = True
     takes_several_clips: bool = True
     follows_prompts: bool = True
@@ -96,7 +96,7 @@ class Processor(ABC):
         """A row whose target has times. A family that cannot write them learns the text alone."""
         return self.row(request, samples, join_pieces(segment["text"] for segment in segments))
 
-    def upload_task(self, request: Request, row: TokenRow) -> str | None:
+    def upload_task(self, request: Request) -> str | None:
         """Either "transcribe" or "translate", if a server takes this request as an upload and not as a chat."""
         return None
 
@@ -111,9 +111,9 @@ class Processor(ABC):
     def why_unfit(self, row: TokenRow) -> str | None:
         """Why the model cannot take the whole row, and the fix. Nothing is ever cut to fit."""
         if len(row.samples) > 1 and not self.takes_several_clips:
-            return "this model hears one clip at a time. Give each clip its own row."
+            return "this model takes one clip at a time. Give each clip its own row."
         if (seconds := max(row.samples) / SAMPLE_RATE) > self.window_seconds and not self.takes_long_clips:
-            return f"{seconds:.1f} s is more than the {self.window_seconds:g} s that this model hears. Split the row."
+            return f"{seconds:.1f} s is more than the {self.window_seconds:g} s that this model takes. Split the row."
         if len(row.inputs) >= self.max_positions:
             return f"{len(row.inputs)} tokens do not fit the model's {self.max_positions} positions. Split the row."
         return None

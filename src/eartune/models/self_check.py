@@ -35,8 +35,8 @@ def require_upstream_agreement(model: SpeechLM) -> None:
         fault = f"its prompt differs from token {len(commonprefix([row.prompt, prompt]))} on"  # noqa: RUF071
     else:
         # Only from the audio on: a long opening would hide a fault in it.
-        heard = prompt.index(AUDIO)
-        error = _error(model.native_logits([row], model.encode([wave]))[0, heard:].float(), logits[heard:].float())
+        start = prompt.index(AUDIO)
+        error = _error(model.native_logits([row], model.encode([wave]))[0, start:].float(), logits[start:].float())
         if error <= _TOLERANCES[model.compute.dtype][0]:
             return
         fault = f"its logits differ by {error:.1e}"
@@ -49,7 +49,7 @@ def require_upstream_agreement(model: SpeechLM) -> None:
 
 @torch.no_grad()
 def why_unpackable(model: SpeechLM) -> str | None:
-    """None if packing and the built-in engine are exact for this model."""
+    """None if packing and the built-in back end are exact for this model."""
     config = model.llm.config.get_text_config()
     # These differ from plain attention only on rows longer than a quick check can try.
     kinds = set(getattr(config, "layer_types", None) or ())

@@ -24,7 +24,7 @@ from eartune.recipe.schema import Recipe
 
 
 class SpeechLM(nn.Module, ABC):
-    """An encoder, a connector and an LLM. The defaults suit an LLM that reads audio as input embeddings.
+    """An encoder, a connector and an LLM. The defaults suit a `causal_lm` that reads audio as input embeddings.
 
     There are two ways through it. The fast one (`forward_packed`, `decode_step`, `logits`) runs many examples as
     one flat sequence. The native one (`native_logits`, `native_generate`) is the model's own padded code. The fast way
@@ -48,7 +48,7 @@ class SpeechLM(nn.Module, ABC):
         self.unpackable: str | None = "it has not been checked"
         # Whether its work may be recorded as CUDA graphs. Only the self-check sets it.
         self.capturable = False
-        # A connector that has never been trained: the model is deaf until it is.
+        # Whether its connector is new, and so still random.
         self.untrained = False
         self._reference_file: Path | None = None
 
@@ -61,14 +61,14 @@ class SpeechLM(nn.Module, ABC):
     def spec(self) -> FamilySpec:
         return FAMILIES[self.family]
 
-    @abstractmethod
     def parts(self) -> dict[str, nn.Module]:
         """The modules named "encoder", "connector" (if there is one) and "llm"."""
+        return {"encoder": self.get_submodule("encoder"), "connector": self.get_submodule("connector"), "llm": self.llm}
 
     @property
-    @abstractmethod
     def llm(self) -> Any:
         """The Transformers model that has the `forward` and `generate` of the whole LLM."""
+        return self.causal_lm
 
     @abstractmethod
     def encode(self, waves: Sequence[Tensor]) -> list[Tensor]:

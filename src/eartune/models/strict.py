@@ -1,8 +1,7 @@
-"""Finding a checkpoint and loading all of it, or nothing."""
+"""Loads all of a checkpoint, or nothing."""
 
-import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,24 @@ import transformers
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from eartune.core.errors import EartuneError
 from eartune.core.stored import LATER_TENSORS
 
 _NAMES_SHOWN = 5
 
+# Gives the name that the files have for a tensor of a module, for error messages.
+Spelling = Callable[[str], str]
+
 
 def load_pretrained(
-    model_class: Any, folder: Path, dtype: torch.dtype, unloaded: str | None = None, **options: Any
+    model_class: Any,
+    folder: Path,
+    dtype: torch.dtype,
+    unloaded: str | None = None,
+    spell: Spelling = str,
+    **options: Any,
 ) -> Any:
     """`from_pretrained`, except that warnings about weights are errors. `unloaded` matches those left out by design."""
     with explained(folder):
@@ -36,7 +43,7 @@ def load_pretrained(
         )
     misshapen = [name for name, *_ in found["mismatched_keys"]]
     unused = [name for name in found["unexpected_keys"] if not (unloaded and re.search(unloaded, name))]
-    refuse_mismatch(folder, found["missing_keys"], unused, misshapen)
+    refuse_mismatch(folder, found["missing_keys"], unused, misshapen, spell)
     return model
 
 
@@ -46,24 +53,34 @@ def load_companion(loader: Any, folder: Path) -> Any:
         return loader.from_pretrained(folder, trust_remote_code=False)
 
 
+def read_tensors(*files: Path) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
+    for file in files:
+        with explained(file):
+            tensors |= load_file(file)
+    return tensors
+
+
 def load_tensors(module: nn.Module, file: Path) -> None:
+    initial = {name: module.state_dict()[name] for name in LATER_TENSORS.get(file.name, ())}
+    load_state(module, initial | read_tensors(file), file)
+
+
+def load_state(module: nn.Module, tensors: Mapping[str, Tensor], source: Path, spell: Spelling = str) -> None:
     wanted = module.state_dict()
-    with explained(file):
-        tensors = {name: wanted[name] for name in LATER_TENSORS.get(file.name, ())} | load_file(file)
     misshapen = [name for name in wanted.keys() & tensors.keys() if wanted[name].shape != tensors[name].shape]
-    refuse_mismatch(file, wanted.keys() - tensors.keys(), tensors.keys() - wanted.keys(), misshapen)
+    refuse_mismatch(source, wanted.keys() - tensors.keys(), tensors.keys() - wanted.keys(), misshapen, spell)
     module.load_state_dict(tensors)
 
 
 def refuse_mismatch(
-    source: Path, missing: Collection[str], unused: Collection[str], misshapen: Collection[str]
+    source: Path, missing: Collection[str], unused: Collection[str], misshapen: Collection[str], spell: Spelling = str
 ) -> None:
     kinds = {"missing": missing, "unused": unused, "of another shape than the config says": misshapen}
-    problems = [
-        f"{len(names)} {kind} ({', '.join(sorted(names)[:_NAMES_SHOWN])}{', ...' * (len(names) > _NAMES_SHOWN)})"
-        for kind, names in kinds.items()
-        if names
-    ]
+    problems = []
+    for kind, names in kinds.items():
+        if shown := ", ".join(sorted(map(spell, names))[:_NAMES_SHOWN]):
+            problems.append(f"{len(names)} {kind} ({shown}{', ...' if len(names) > _NAMES_SHOWN else ''})")
     if problems:
         raise EartuneError(
             f"the tensors do not match the architecture: {'; '.join(problems)}. Loading would leave part of the model "
@@ -78,7 +95,7 @@ def explained(source: Path) -> Iterator[None]:
     try:
         with quiet_transformers():
             yield
-    except (OSError, ValueError, SafetensorError, StrictDataclassError, json.JSONDecodeError) as error:
+    except (OSError, ValueError, SafetensorError, StrictDataclassError) as error:
         cause = str(error).strip().splitlines()[0]
         raise EartuneError(f"cannot load this checkpoint: {cause}", source) from error
 

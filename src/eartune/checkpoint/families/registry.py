@@ -46,8 +46,8 @@ def family_of(folder: Path) -> FamilySpec:
         )
     known = ", ".join(sorted({name for spec in FAMILIES.values() for name in spec.model_types} - {COMPOSED_TYPE}))
     raise EartuneError(
-        f"model type {config.get('model_type')!r} is not a speech model that eartune knows ({known}). To give a text "
-        "model hearing, pass it as --llm with a Whisper --encoder.",
+        f"model type {config.get('model_type')!r} is not a speech model that eartune knows ({known}). To have a text "
+        "model take audio, pass it as --llm with a Whisper --encoder.",
         folder,
     )
 

@@ -28,6 +28,8 @@ class FamilySpec:
 
     def part_configs(self, folder: Path) -> dict[str, Config]:
         """The configs of the encoder and the LLM."""
+        if self.part_folders:
+            return {part: read_config(folder / part / "config.json") for part in self.part_folders}
         config = read_config(folder / "config.json")
         config = config.get("thinker_config", config)
         encoder = config.get("audio_config") or config.get("encoder_config") or {}

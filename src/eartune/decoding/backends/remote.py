@@ -31,9 +31,8 @@ class ServerBackend:
             require_exact_on_mamba(self._described)
         self._route = _choose_route(local, server, recipe)
         # Smaller servers answer a few requests at a time, and let the rest time out or refuse them.
-        self._concurrency = (
-            recipe.speed.vllm_concurrency if server.is_vllm else min(recipe.speed.vllm_concurrency, SLOTS)
-        )
+        asked = recipe.speed.vllm_concurrency
+        self._concurrency = asked if server.is_vllm else min(asked, SLOTS)
         self._checks_weights = checks_weights
         # How many of the server's prompts were longer than the model's own, by each number of tokens.
         self.prompt_surplus: Counter[int] = Counter()

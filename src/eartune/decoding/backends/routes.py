@@ -1,8 +1,8 @@
 """The three forms in which a server can be asked about a clip."""
 
-import base64
 import io
 from abc import ABC, abstractmethod
+from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -72,14 +72,12 @@ class EmbeddingsRoute(Route):
         encoded = iter(self._encoder.encode_clips(clip for each in generations for clip in each.request.audio))
         for generation in generations:
             ids = torch.tensor(generation.row.prompt, device=model.compute.device)
+            clips = [next(encoded) for _ in generation.request.audio]
             with model.compute.autocast():
-                prompts.append(
-                    _encoded(
-                        model.embed(
-                            ids, (ids == AUDIO).nonzero()[:, 0], [next(encoded) for _ in generation.request.audio]
-                        )
-                    )
-                )
+                embeddings = model.embed(ids, (ids == AUDIO).nonzero()[:, 0], clips)
+            # vLLM takes a tensor in torch's own format, and reads it with `weights_only`.
+            torch.save(embeddings.cpu().clone(), file := io.BytesIO())
+            prompts.append(b64encode(file.getvalue()).decode())
         return prompts
 
     def ask(self, client: "OpenAI", generation: Generation, prepared: str, with_likeliest: bool) -> Reply:
@@ -98,7 +96,7 @@ class AudioRoute(Route):
 
     def ask(self, client: "OpenAI", generation: Generation, prepared: None, with_likeliest: bool) -> Reply:
         request, processor = generation.request, self._model.processor
-        if task := processor.upload_task(request, generation.row):
+        if task := processor.upload_task(request):
             return self._upload(client, generation, task)
         clips = [audio_part(load_audio(clip)) for clip in request.audio]
         turns = processor.chat_turns(request, clips) if self._server.is_vllm else plain_turns(request, clips)
@@ -131,10 +129,7 @@ class AudioRoute(Route):
 
     def _upload(self, client: "OpenAI", generation: Generation, task: str) -> Reply:
         request = generation.request
-        options: dict[str, Any] = {
-            "model": self._server.name,
-            "file": ("clip.wav", _wav(load_audio(generation.request.audio[0]))),
-        }
+        options: dict[str, Any] = {"model": self._server.name, "file": ("clip.wav", _wav(load_audio(request.audio[0])))}
         own = {"max_completion_tokens": generation.cap, "repetition_penalty": 1.0} if self._server.is_vllm else {}
         language: dict[str, Any] = {"language": language_code(request.language)} if request.language else {}
         if task == "translate":
@@ -164,25 +159,14 @@ def _outline(ids: list[int]) -> list[list[int] | None]:
 
 
 def audio_part(wave: np.ndarray) -> dict[str, Any]:
-    return {"type": "input_audio", "input_audio": {"data": _base64(_wav(wave)), "format": "wav"}}
+    return {"type": "input_audio", "input_audio": {"data": b64encode(_wav(wave)).decode(), "format": "wav"}}
 
 
 def _wav(wave: np.ndarray) -> bytes:
-    """In float32, so that the server hears the very samples that the built-in engine does."""
+    """In float32, so that the server gets the very samples that the built-in back end does."""
     file = io.BytesIO()
     soundfile.write(file, wave, SAMPLE_RATE, "FLOAT", format="WAV")
     return file.getvalue()
-
-
-def _encoded(embeddings: torch.Tensor) -> str:
-    """vLLM takes a tensor in torch's own format, and reads it with `weights_only`."""
-    file = io.BytesIO()
-    torch.save(embeddings.cpu().clone(), file)
-    return _base64(file.getvalue())
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
 
 
 def _by_id(log_probs: dict[str, float]) -> dict[int, float]:

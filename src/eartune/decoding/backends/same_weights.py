@@ -34,11 +34,9 @@ def why_other_weights(local: TorchBackend, replies: Mapping[Generation, Reply]) 
     if any(reply.likeliest for reply in replies.values()):
         gap = mean_gap(local, replies)
         return None if gap <= _MOST_MEAN_GAP else f"its log-probabilities are off by {gap:.2f} on average"
+    text = local.model.processor.text
     for generation in list(local.run(list(replies))):
-        written, served = (
-            local.model.processor.text(generation.tokens),
-            local.model.processor.text(replies[generation].tokens),
-        )
+        written, served = text(generation.tokens), text(replies[generation].tokens)
         if written != served and _margin(local, generation, replies[generation].tokens) > _MOST_MARGIN:
             return f"it wrote {served!r} where this model clearly prefers {written!r}"
     return None

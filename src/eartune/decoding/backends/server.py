@@ -38,9 +38,11 @@ class Server:
         return self.owner == "vllm"
 
     def read_page(self, path: str) -> str:
-        """A page outside the OpenAI API, such as /metrics."""
+        """A page outside the OpenAI API, such as /metrics. It is empty if the server does not give it."""
         url = self.endpoint.url.removesuffix("/v1") + path
-        return self.endpoint.call(lambda client: client.get(url, cast_to=str))
+        with suppress(EartuneError):
+            return self.endpoint.call(lambda client: client.get(url, cast_to=str))
+        return ""
 
 
 def find_server(url: str, key_env: str | None = None, name: str | None = None) -> Server:

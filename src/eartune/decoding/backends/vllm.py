@@ -4,8 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ _PRINT_VERSION = (
 )
 _SERVER_MODULE = "vllm.entrypoints.openai.api_server"
 _VARIABLES = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1", "VLLM_API_KEY": None}
-# Under torchrun, these would have vLLM join the training job's own processes.
+# Under torchrun, these would have vLLM join the run's own processes.
 _VARIABLES |= dict.fromkeys(("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_PORT", "TORCHELASTIC_USE_AGENT_STORE"))
 # Rows share little but their prompt, and with Mamba layers the prefix cache is not always exact.
 _DEFAULT_ARGUMENTS = ["--no-enable-prefix-caching", "--generation-config", "vllm"]
@@ -46,7 +45,7 @@ def connect(recipe: Recipe) -> Server:
 
 def describe(server: Server) -> dict[str, Any]:
     """A setting is None where the server hides it, as with --disable-log-stats or behind a gateway."""
-    version, metrics = (_page_if_served(server, path) for path in ("/version", "/metrics"))
+    version, metrics = server.read_page("/version"), server.read_page("/metrics")
     cache = dict(re.findall(r'(\w+)="([^"]*)"', "".join(re.findall(r"^vllm:cache_config_info.*", metrics, re.M))))
     drafted = set(re.findall(r'^vllm:spec_decode_num_accepted_tokens_per_pos.*position="(\d+)"', metrics, re.M))
     return {
@@ -72,19 +71,15 @@ def require_exact_on_mamba(described: dict[str, Any]) -> None:
         )
 
 
-@contextmanager
-def start_vllm(folder: Path, arguments: list[str], recipe: Recipe, scratch: Path) -> Iterator[Server]:
+def start_vllm(folder: Path, arguments: list[str], recipe: Recipe, scratch: Path) -> AbstractContextManager[Server]:
     """The user's own arguments come after `arguments`, and so replace them."""
     python = _python(recipe)
     try:
         given = shlex.split(recipe.vllm.args)
     except ValueError as error:
         raise UsageError(f"vllm.args cannot be split into arguments ({error}). Quote it as for a shell.") from None
-    serve = [python, "-P", "-m", _SERVER_MODULE, "--model", str(folder), *_DEFAULT_ARGUMENTS]
-    with start_server(
-        "vLLM", lambda name: [*serve, *arguments, *given, "--served-model-name", name], _VARIABLES, scratch
-    ) as server:
-        yield server
+    serve = [python, "-P", "-m", _SERVER_MODULE, "--model", str(folder), *_DEFAULT_ARGUMENTS, *arguments, *given]
+    return start_server("vLLM", lambda name: [*serve, "--served-model-name", name], _VARIABLES, scratch)
 
 
 def _python(recipe: Recipe) -> str:
@@ -107,10 +102,3 @@ def _installed_version(python: str) -> str:
         raise EartuneError(
             "this is not a Python that has vLLM. Correct vllm.python, as in ENV/bin/python.", python
         ) from None
-
-
-def _page_if_served(server: Server, path: str) -> str:
-    try:
-        return server.read_page(path)
-    except EartuneError:
-        return ""

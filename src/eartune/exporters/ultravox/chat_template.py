@@ -61,7 +61,7 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\
 
 
 def serving_template(own_template: str | None, info: ModelInfo) -> str:
-    """A request that has audio alone gets the card's prompts."""
+    """A request that has audio alone gets the prompts that the model was trained with."""
     constants = {
         "trained_prompt": info.prompt or "",
         "trained_system": info.system_prompt or "",

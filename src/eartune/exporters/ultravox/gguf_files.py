@@ -13,7 +13,7 @@ from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 from eartune.core.errors import EartuneError
 from eartune.exporters.ultravox.gguf_vocabulary import add_vocabulary
-from eartune.exporters.ultravox.source import ComposedFiles, require_composed, stored_tensors
+from eartune.exporters.ultravox.source import ComposedFiles, stored_tensors
 from eartune.models.llama_cpp_window import require_connector
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen2": gguf.MODEL_ARCH.QWEN2, "qwen3": gguf.MODEL_ARCH.QWEN3}
@@ -26,8 +26,7 @@ _CONNECTOR_NAMES = {
 
 
 def write_gguf(merged: Path, llm_file: Path, audio_file: Path) -> None:
-    require_composed(merged, "gguf", "Export --format transformers, and use the runtime's own converter.")
-    model = ComposedFiles(merged)
+    model = ComposedFiles(merged, "gguf", "Export --format transformers, and use the runtime's own converter.")
     _require_expressible(model)
     llm_file.parent.mkdir(parents=True)
     write_llm(model, llm_file)

@@ -18,18 +18,14 @@ from eartune.models.chat import ChatProcessor
 from eartune.models.strict import explained, load_companion
 
 
-def require_composed(folder: Path, form: str, otherwise: str) -> None:
-    if (family := family_of(folder)) is not COMPOSED:
-        raise EartuneError(
-            f"--format {form} holds a model made from --encoder and --llm, and this one is {family.name}. {otherwise}",
-            folder,
-        )
-
-
 class ComposedFiles:
     """The settings and the tokenizer. Weights stay on disk until they are asked for."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, form: str, otherwise: str) -> None:
+        """`otherwise` is the advice for a model of another family, which the format `form` cannot hold."""
+        if (family := family_of(folder)) is not COMPOSED:
+            cause = f"--format {form} holds a model made from --encoder and --llm, and this one is {family.name}."
+            raise EartuneError(f"{cause} {otherwise}", folder)
         config = read_config(folder / "config.json")
         self.folder, self.info = folder, ModelInfo.load(folder)
         self.window, self.connector = config["window"], config["connector"]

@@ -12,7 +12,7 @@ from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
 from eartune.exporters.ultravox.chat_template import AUDIO_TOKEN
 from eartune.exporters.ultravox.remote_code import PROCESSOR_MAP, PROCESSOR_SOURCE
-from eartune.exporters.ultravox.source import ComposedFiles, require_composed, stored_tensors
+from eartune.exporters.ultravox.source import ComposedFiles, stored_tensors
 from eartune.models.adapt.merge import merged_state
 from eartune.models.layers.whisper_encoder import TAIL_FRAMES
 from eartune.models.speech_lm import SpeechLM
@@ -21,8 +21,7 @@ from eartune.models.tensor_file import save_tensors
 
 
 def write_ultravox(merged: Path, folder: Path) -> None:
-    require_composed(merged, "vllm", "vLLM loads the families that it knows from --format transformers.")
-    model = ComposedFiles(merged)
+    model = ComposedFiles(merged, "vllm", "vLLM loads the families that it knows from --format transformers.")
     if model.connector != "stack":
         raise EartuneError(
             f"vLLM has no {model.connector} connector. Train again with --set connector.kind=stack, or use this model "

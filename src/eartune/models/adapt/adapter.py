@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from safetensors.torch import load_file
 from torch import Tensor
 from transformers.pytorch_utils import Conv1D
 
@@ -16,7 +15,7 @@ from eartune.checkpoint.source import read_config
 from eartune.core.files import write_json
 from eartune.models.adapt.merge import WeightDelta, inherit, lora_updates
 from eartune.models.speech_lm import SpeechLM
-from eartune.models.strict import explained, refuse_mismatch
+from eartune.models.strict import read_tensors, refuse_mismatch
 from eartune.models.tensor_file import save_tensors
 from eartune.recipe.resolved import Resolved
 
@@ -25,14 +24,13 @@ _GENERATION_FILE = "generation_config.json"
 
 def write_adapter(checkpoint: Path, merged: Path, bases: Sequence[BaseRef], recipe: Resolved, folder: Path) -> Adapter:
     """`checkpoint` has the trained tensors, and `merged` is the run's whole model, which has the settings."""
-    with explained(checkpoint):
-        # Whisper trains with remembered padding, and decodes without it.
-        tensors = {name: tensor for name, tensor in load_file(checkpoint).items() if not name.startswith("memory.")}
+    # Whisper trains with remembered padding, and decodes without it.
+    tensors = {name: tensor for name, tensor in read_tensors(checkpoint).items() if not name.startswith("memory.")}
     architecture = {"encoder.window": "llama_cpp"} if recipe.encoder.window == "llama_cpp" else {}
     if len(bases) > 1:
         architecture = {key: recipe.flat()[key] for key in ARCHITECTURE_KEYS}
         if (memory := merged / "memory.safetensors").is_file():
-            tensors |= {f"encoder.memory.{name}": tensor for name, tensor in load_file(memory).items()}
+            tensors |= {f"encoder.memory.{name}": tensor for name, tensor in read_tensors(memory).items()}
     roots = {name.partition(".")[0] for name in tensors}
     # PEFT would pass over any other tensor unseen, so it gets only an adapter that it can load whole.
     root = roots.pop() if len(roots) == 1 and roots != {"encoder"} and all(map(lora_factor, tensors)) else None
@@ -62,8 +60,7 @@ def write_adapter(checkpoint: Path, merged: Path, bases: Sequence[BaseRef], reci
 def apply_adapter(model: SpeechLM, adapter: Adapter, folder: Path) -> None:
     """Merge into a base in host memory. The result decodes, trains and exports as the run's whole model does."""
     file = folder / adapter.weights_file
-    with explained(file):
-        tensors = load_file(file)
+    tensors = read_tensors(file)
     if adapter.peft_root:
         tensors = {f"{adapter.peft_root}.{name.removeprefix(PEFT_PREFIX)}": t for name, t in tensors.items()}
     found = {name: WeightDelta(t.detach, is_update=False) for name, t in tensors.items() if not lora_factor(name)}

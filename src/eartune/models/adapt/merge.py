@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Set
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +19,6 @@ from eartune.checkpoint.layer_names import lora_factor, unwrapped
 from eartune.checkpoint.source import INDEX_FILE, model_files, read_config, read_header, weight_files
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
-from eartune.models.device import Compute
 from eartune.models.strict import refuse_mismatch
 
 _DTYPE_NAMES = {torch.float16: "F16", torch.bfloat16: "BF16", torch.float32: "F32", torch.float64: "F64"}
@@ -38,8 +37,11 @@ class WeightDelta(NamedTuple):
     def then(self, later: "WeightDelta") -> "WeightDelta":
         return WeightDelta(lambda: later.applied_to(self.tensor().cpu()), self.is_update) if later.is_update else later
 
-    def negated(self) -> "WeightDelta":
-        return WeightDelta(lambda: -self.tensor(), self.is_update)
+    def less(self, bundled: "WeightDelta | None") -> "WeightDelta":
+        """A base's own LoRA is exported as it is and added on loading, so a weight that trained whole loses it."""
+        if bundled is None or self.is_update:
+            return self
+        return self.then(WeightDelta(lambda: -bundled.tensor(), is_update=True))
 
     def transposed(self) -> "WeightDelta":
         return WeightDelta(lambda: self.tensor().T, self.is_update)
@@ -78,14 +80,9 @@ def merged_state(module: nn.Module) -> dict[str, Tensor]:
     return {name: (changed[name].applied_to(t) if name in changed else t).contiguous() for name, t in state.items()}
 
 
-def export_pretrained(model: Any, base: Path, folder: Path, compute: Compute) -> None:
-    """Write a Transformers model as its base's files with the changes merged in. No tensor of the base is lost."""
-    stored = {name for file in weight_files(base) for name in read_header(file)}
-    rewrite_checkpoint(base, folder, stored_changes(model, stored, base), compute.dtype)
-
-
-def stored_changes(model: Any, stored: Set[str], base: Path) -> dict[str, WeightDelta]:
-    """A Transformers model's changes, under the names in `stored`."""
+def stored_changes(model: Any, base: Path, stored: Set[str] | None = None) -> dict[str, WeightDelta]:
+    """A Transformers model's changes, under the names in `stored`: by default, those in the base's files."""
+    stored = stored or {name for file in weight_files(base) for name in read_header(file)}
     parameters = dict(model.named_parameters(remove_duplicate=False))
     renamed: dict[str, WeightDelta] = {}
     lost = {}
@@ -134,14 +131,11 @@ def _stored_change(model: Any, name: str, change: WeightDelta, stored: Set[str])
         return WeightDelta(lambda: revert_weight_conversion(model, {name: change.tensor()})[piece], change.is_update)
 
     pieces = revert_weight_conversion(model, {name: change.tensor()})
-    for spelling in _spellings(list(pieces), model.base_model_prefix):
+    prefix = f"{model.base_model_prefix}."
+    for spelling in (list(pieces), [each.removeprefix(prefix) for each in pieces], [prefix + each for each in pieces]):
         if stored >= set(spelling):
             return {known: reverted(piece) for known, piece in zip(spelling, pieces, strict=True)}
     return {name: change} if name in stored else {}
-
-
-def _spellings(names: Sequence[str], prefix: str) -> list[Sequence[str]]:
-    return [names, [name.removeprefix(f"{prefix}.") for name in names], [f"{prefix}.{name}" for name in names]]
 
 
 def _rewrite_shard(source: Path, target: Path, changed: Mapping[str, WeightDelta], dtype: torch.dtype) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForCausalLM, AutoTokenizer, WhisperFeatureExtractor, WhisperForConditionalGeneration
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
@@ -17,7 +17,7 @@ from eartune.checkpoint.source import read_config
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
 from eartune.models import llama_cpp_window
-from eartune.models.adapt.merge import export_pretrained, merged_state
+from eartune.models.adapt.merge import merged_state, rewrite_checkpoint, stored_changes
 from eartune.models.chat import ChatProcessor
 from eartune.models.device import Compute
 from eartune.models.layers.attention import accept_layouts
@@ -55,9 +55,7 @@ class Composed(SpeechLM):
     vllm_routes = ("embeddings", "audio")
     defaults: ClassVar[dict[str, Any]] = {"encoder.train": "frozen", "lora.targets": "attention"}
 
-    def __init__(
-        self, encoder: Path, llm: Path, architecture: Architecture, compute: Compute, info: ModelInfo, recipe: Recipe
-    ) -> None:
+    def __init__(self, encoder: Path, llm: Path, architecture: Architecture, compute: Compute, info: ModelInfo) -> None:
         whisper = _load_encoder(encoder, compute.dtype)
         causal_lm = load_pretrained(AutoModelForCausalLM, llm, compute.dtype)
         accept_layouts(causal_lm)
@@ -76,19 +74,12 @@ class Composed(SpeechLM):
         # The one change that a checkpoint allows: training on from it is the cheap way to a model for llama.cpp.
         window: Window = "llama_cpp" if recipe.encoder.window == "llama_cpp" else config["window"]
         architecture = Architecture(window, config["connector"], config["frames_per_token"])
-        model = cls(folder / "encoder", folder / "llm", architecture, compute, ModelInfo.load(folder), recipe)
+        model = cls(folder / "encoder", folder / "llm", architecture, compute, ModelInfo.load(folder))
         load_tensors(model.connector, folder / "connector.safetensors")
         if model.encoder.memory is not None:
             load_tensors(model.encoder.memory, folder / "memory.safetensors")
         model.untrained, model.sources = False, (folder,)
         return model
-
-    def parts(self) -> dict[str, nn.Module]:
-        return {"encoder": self.encoder, "connector": self.connector, "llm": self.causal_lm}
-
-    @property
-    def llm(self) -> Any:
-        return self.causal_lm
 
     def architecture_settings(self) -> dict[str, Any]:
         return {
@@ -105,7 +96,7 @@ class Composed(SpeechLM):
     def encode(self, waves: Sequence[Tensor]) -> list[Tensor]:
         if self.architecture.window == "llama_cpp":
             return [self.encoder.whole_windows(wave, llama_cpp_window.count_windows(len(wave))) for wave in waves]
-        # A clip longer than the window is heard whole, one window after another.
+        # A clip longer than the window is encoded whole, one window after another.
         windows = [wave.split(self.encoder.window_frames * SAMPLES_PER_FRAME) for wave in waves]
         encoded = iter(self.encoder([piece for pieces in windows for piece in pieces]))
         clips = []
@@ -124,7 +115,8 @@ class Composed(SpeechLM):
         return {0, window, -window} if self.architecture.window == "llama_cpp" else {0}
 
     def export(self, folder: Path) -> None:
-        export_pretrained(self.causal_lm, self._llm_folder, folder / "llm", self.compute)
+        base = self._llm_folder
+        rewrite_checkpoint(base, folder / "llm", stored_changes(self.causal_lm, base), self.compute.dtype)
         self.encoder.feature_extractor.save_pretrained(folder / "encoder")
         config = self.encoder.whisper.config.to_dict() | {"architectures": [WhisperEncoder.__name__]}
         write_json(folder / "encoder/config.json", {key: config[key] for key in config if not key.startswith("_")})

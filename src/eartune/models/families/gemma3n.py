@@ -62,10 +62,10 @@ class Gemma3n(Gemma):
         return encoded.last_hidden_state[~encoded.audio_mel_mask]
 
     def connect(self, clips: Sequence[Tensor]) -> Tensor:
-        heard = self.connector(inputs_embeds=torch.cat(list(clips))).split([len(clip) for clip in clips])
+        embedded = self.connector(inputs_embeds=torch.cat(list(clips))).split([len(clip) for clip in clips])
         last_id = torch.tensor([self.decoder.config.vocab_size - 1], device=self.compute.device)
         padding, tokens = self.connector(input_ids=last_id), self.whole.config.audio_soft_tokens_per_image
-        return torch.cat([piece for clip in heard for piece in (clip, padding.expand(tokens - len(clip), -1))])
+        return torch.cat([piece for clip in embedded for piece in (clip, padding.expand(tokens - len(clip), -1))])
 
     def look_up(self, ids: Tensor) -> tuple[Tensor, Tensor | None]:
         embeddings = self.decoder.embed_tokens(ids)

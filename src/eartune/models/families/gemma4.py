@@ -1,4 +1,4 @@
-"""Gemma 4's models that hear, loaded without their vision tower."""
+"""Gemma 4's models that take audio, loaded without their vision tower."""
 
 from pathlib import Path
 from typing import Any

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import FeatureExtractionMixin, GenerationConfig
@@ -24,7 +23,7 @@ from eartune.models.families.granite_features import GraniteFeatures
 from eartune.models.families.upstream import UpstreamModel
 from eartune.models.families.upstream_processor import UpstreamProcessor
 from eartune.models.processor import CLIP
-from eartune.models.strict import explained, load_companion, refuse_mismatch
+from eartune.models.strict import explained, load_companion, read_tensors, refuse_mismatch
 
 _LORA_WEIGHTS = "adapter_model.safetensors"
 
@@ -68,9 +67,7 @@ class GraniteSpeech(UpstreamModel):
     @classmethod
     def load_weights(cls, folder: Path, dtype: torch.dtype, **options: Any) -> Any:
         # Given the folder, Transformers would attach the LoRA and then report on its tensors alone.
-        with explained(folder):
-            stored = {name: tensor for file in weight_files(folder) for name, tensor in load_file(file).items()}
-        whole = super().load_weights(folder, dtype, state_dict=stored)
+        whole = super().load_weights(folder, dtype, state_dict=read_tensors(*weight_files(folder)))
         if (folder / "generation_config.json").is_file():
             whole.generation_config = load_companion(GenerationConfig, folder)
         for name, update in _bundled_updates(whole, folder).items():
@@ -86,19 +83,15 @@ class GraniteSpeech(UpstreamModel):
         return self.connector(torch.cat(blocks)[None])[0]
 
     def exported_changes(self) -> dict[str, WeightDelta]:
-        changed, bundled = super().exported_changes(), _bundled_updates(self.whole, self.sources[0], sign=-1)
-        for name, change in changed.items():
-            # A weight that was trained whole holds the bundled LoRA, which loading will add again.
-            if _in_llm(name) in bundled and not change.is_update:
-                changed[name] = change.then(bundled[_in_llm(name)])
-        return changed
+        bundled = _bundled_updates(self.whole, self.sources[0])
+        return {name: change.less(bundled.get(_in_llm(name))) for name, change in super().exported_changes().items()}
 
 
 def _in_llm(stored_name: str) -> str:
     return re.sub(r".*language_model\.(model\.)?", "", stored_name)
 
 
-def _bundled_updates(whole: Any, folder: Path, sign: int = 1) -> dict[str, WeightDelta]:
+def _bundled_updates(whole: Any, folder: Path) -> dict[str, WeightDelta]:
     """What the bundled LoRA adds to each weight, by the weight's name within the LLM."""
     file = folder / _LORA_WEIGHTS
     if not file.is_file():
@@ -108,9 +101,8 @@ def _bundled_updates(whole: Any, folder: Path, sign: int = 1) -> dict[str, Weigh
     settings = read_config(folder / "adapter_config.json")
     if unusual := [key for key in ("use_dora", "use_rslora", "rank_pattern", "alpha_pattern") if settings.get(key)]:
         raise EartuneError(f"the bundled LoRA sets {unusual[0]}, which eartune cannot merge. Merge it first.", folder)
-    with explained(file):
-        tensors = {_in_llm(name): tensor for name, tensor in load_file(file).items()}
-    updates = lora_updates(tensors, sign * settings["lora_alpha"] / settings["r"], file)
+    tensors = {_in_llm(name): tensor for name, tensor in read_tensors(file).items()}
+    updates = lora_updates(tensors, settings["lora_alpha"] / settings["r"], file)
     named = settings["target_modules"]
     targets = re.compile(named if isinstance(named, str) else rf"(.*\.)?({'|'.join(map(re.escape, named))})")
     shapes = {

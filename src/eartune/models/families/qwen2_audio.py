@@ -30,8 +30,8 @@ class Qwen2Audio(UpstreamModel):
 
     def run_encoder(self, features: Tensor, mask: Any) -> Tensor:
         frames = (mask.sum(-1) + 1) // 2
-        heard = torch.arange(features.shape[-1] // 2, device=mask.device) < frames[:, None]
+        is_real = torch.arange(features.shape[-1] // 2, device=mask.device) < frames[:, None]
         attention = create_bidirectional_mask(
-            config=self.encoder.config, inputs_embeds=heard[..., None].to(features.dtype), attention_mask=heard
+            config=self.encoder.config, inputs_embeds=is_real[..., None].to(features.dtype), attention_mask=is_real
         )
         return unpadded(self.encoder(features, attention_mask=attention).last_hidden_state, frames // 2)

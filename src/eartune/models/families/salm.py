@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoTokenizer, ParakeetEncoder
 
@@ -23,7 +22,14 @@ from eartune.models.families.salm_encoder import FastConformer, MelFeatures, par
 from eartune.models.families.salm_prompt import SALMProcessor
 from eartune.models.layers.attention import accept_layouts
 from eartune.models.speech_lm import SpeechLM
-from eartune.models.strict import explained, load_companion, refuse_mismatch
+from eartune.models.strict import (
+    Spelling,
+    load_companion,
+    load_pretrained,
+    load_state,
+    read_tensors,
+    refuse_mismatch,
+)
 from eartune.recipe.schema import Recipe
 
 
@@ -55,13 +61,6 @@ class SALM(SpeechLM):
         self._folder, self._llm_files = folder, llm_files
         self._stored_names, self._stored_lora = weights.names, weights.lora
 
-    def parts(self) -> dict[str, nn.Module]:
-        return {"encoder": self.encoder, "connector": self.connector, "llm": self.causal_lm}
-
-    @property
-    def llm(self) -> Any:
-        return self.causal_lm
-
     def encode(self, waves: Sequence[Tensor]) -> list[Tensor]:
         return self.encoder(waves)
 
@@ -70,11 +69,8 @@ class SALM(SpeechLM):
 
     def export(self, folder: Path) -> None:
         names = self._stored_names
-        in_llm = stored_changes(self.causal_lm, names["llm"].keys(), self._folder)
-        # The checkpoint's LoRA stays as it is and is added on loading, so a weight that trained whole goes without it.
-        for name, stored in self._stored_lora.items():
-            if name in in_llm and not in_llm[name].is_update:
-                in_llm[name] = in_llm[name].then(stored.negated())
+        in_llm = stored_changes(self.causal_lm, self._folder, names["llm"].keys())
+        in_llm = {name: change.less(self._stored_lora.get(name)) for name, change in in_llm.items()}
         found = {"llm": in_llm, "encoder": changes(self.encoder.parakeet), "connector": changes(self.connector)}
         changed = {names[module][name]: change for module in found for name, change in found[module].items()}
         rewrite_checkpoint(self._folder, folder, changed, self.compute.dtype)
@@ -102,35 +98,19 @@ class _Weights:
         modules = ("", "features", "encoder", "connector", "llm")
         self._tensors: dict[str, dict[str, Tensor]] = {module: {} for module in modules}
         self.names: dict[str, dict[str, str]] = {module: {} for module in modules}
-        for file in weight_files(folder):
-            with explained(file):
-                tensors = load_file(file)
-            for stored, tensor in tensors.items():
-                module, name = place_of(stored)
-                self._tensors[module][name], self.names[module][name] = tensor, stored
-        self._refuse("", [], self._tensors[""], [])
+        for stored, tensor in read_tensors(*weight_files(folder)).items():
+            module, name = place_of(stored)
+            self._tensors[module][name], self.names[module][name] = tensor, stored
+        refuse_mismatch(folder, [], self.names[""].values(), [])
         # With no `lora` in the config, a LoRA's matrices are refused as unused.
         self.lora = self._merge_lora(config.lora) if config.lora else {}
 
     def build(self, module: str, model_class: Any, config: Any) -> Any:
-        with explained(self._folder):
-            model, found = model_class.from_pretrained(
-                None,
-                config=config,
-                state_dict=self._tensors.pop(module),
-                dtype=self._dtype,
-                output_loading_info=True,
-                ignore_mismatched_sizes=True,
-            )
-        misshapen = [name for name, *_ in found["mismatched_keys"]]
-        self._refuse(module, found["missing_keys"], found["unexpected_keys"], misshapen)
-        return model
+        given = {"config": config, "state_dict": self._tensors.pop(module)}
+        return load_pretrained(model_class, self._folder, self._dtype, spell=self._spelling(module), **given)
 
     def fill(self, module: str, target: Any) -> Any:
-        tensors, wanted = self._tensors.pop(module), target.state_dict()
-        misshapen = [name for name in wanted.keys() & tensors.keys() if wanted[name].shape != tensors[name].shape]
-        self._refuse(module, wanted.keys() - tensors.keys(), tensors.keys() - wanted.keys(), misshapen)
-        target.load_state_dict(tensors)
+        load_state(target, self._tensors.pop(module), self._folder, self._spelling(module))
         return target
 
     def _merge_lora(self, lora: StoredLoRA) -> Mapping[str, WeightDelta]:
@@ -138,15 +118,12 @@ class _Weights:
         factors = {name: llm.pop(name) for name in list(llm) if lora_factor(name)}
         updates = lora_updates(factors, lora.scale, self._folder)
         other_rank = [name for name, matrix in factors.items() if matrix.shape[int("lora_B" in name)] != lora.rank]
-        self._refuse("llm", updates.keys() - llm.keys(), [], other_rank)
+        refuse_mismatch(self._folder, updates.keys() - llm.keys(), [], other_rank, self._spelling("llm"))
         for name, update in updates.items():
-            self._refuse("llm", [], [], [name] if update.tensor().shape != llm[name].shape else [])
+            if update.tensor().shape != llm[name].shape:
+                refuse_mismatch(self._folder, [], [], [self.names["llm"][name]])
             llm[name] = update.applied_to(llm[name]).to(self._dtype)
         return updates
 
-    def _refuse(self, module: str, *problems: Any) -> None:
-        stored = self.names[module]
-        missing, unused, misshapen = (
-            [stored.get(name) or nemo_name(module, name) for name in names] for names in problems
-        )
-        refuse_mismatch(self._folder, missing, unused, misshapen)
+    def _spelling(self, module: str) -> Spelling:
+        return lambda name: self.names[module].get(name) or nemo_name(module, name)

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eartune.checkpoint.info import ModelInfo
-from eartune.checkpoint.source import read_header, weight_files
 from eartune.models.adapt.merge import WeightDelta, rewrite_checkpoint, stored_changes
 from eartune.models.device import Compute
 from eartune.models.families.upstream_processor import SHORTEST, UpstreamProcessor, upstream_class
@@ -112,8 +111,7 @@ class UpstreamModel(SpeechLM):
                 shutil.copyfile(base / name, folder / name)
 
     def exported_changes(self) -> dict[str, WeightDelta]:
-        base = self.sources[0]
-        return stored_changes(self.whole, {name for file in weight_files(base) for name in read_header(file)}, base)
+        return stored_changes(self.whole, self.sources[0])
 
     def _placed(self, inputs: Any) -> dict[str, Tensor]:
         device, dtype = self.compute.device, self.encoder.dtype

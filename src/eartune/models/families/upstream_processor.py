@@ -113,7 +113,7 @@ class UpstreamProcessor(ChatProcessor):
             # Upstream drops the windows after this one, with a warning.
             limit -= limit % self.upstream.feature_extractor.chunk_length
             if (seconds := max(row.samples) / SAMPLE_RATE) > limit:
-                return f"{seconds:.1f} s is more than the {limit} s that this model hears. Split the row."
+                return f"{seconds:.1f} s is more than the {limit} s that this model takes. Split the row."
         return super().why_unfit(row)
 
     @property

@@ -13,13 +13,10 @@ from torch import Tensor
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
-from eartune.models.device import Compute
 from eartune.models.families.languages import language_code
 from eartune.models.families.upstream import UpstreamModel
 from eartune.models.families.upstream_processor import SHORTEST, UpstreamProcessor
-from eartune.models.processor import CLIP, TokenRow
-from eartune.models.speech_lm import SpeechLM
-from eartune.recipe.schema import Recipe
+from eartune.models.processor import CLIP
 
 
 class VoxtralProcessor(UpstreamProcessor):
@@ -37,8 +34,8 @@ class VoxtralProcessor(UpstreamProcessor):
         in_window = encoder.max_source_positions * encoder.hidden_size // encoder.intermediate_size
         return -(-samples // self.upstream.feature_extractor.n_samples) * in_window
 
-    def upload_task(self, request: Request, row: TokenRow) -> str | None:
-        is_plain = request.prompt == TRANSCRIBE and not request.system_prompt and len(row.samples) == 1
+    def upload_task(self, request: Request) -> str | None:
+        is_plain = request.prompt == TRANSCRIBE and not request.system_prompt and len(request.audio) == 1
         return "transcribe" if is_plain else None
 
     def features(self, wave: np.ndarray, **options: Any) -> dict[str, Tensor]:
@@ -90,11 +87,11 @@ class Voxtral(UpstreamModel):
     processor_class = VoxtralProcessor
 
     @classmethod
-    def load(cls, folder: Path, compute: Compute, recipe: Recipe) -> SpeechLM:
+    def load_config(cls, folder: Path) -> Any:
         if not find_spec("mistral_common"):
             fix = "Run: pip install 'mistral-common[audio]'"
             raise EartuneError(f"Voxtral's tokenizer needs mistral-common. {fix}", folder)
-        return super().load(folder, compute, recipe)
+        return super().load_config(folder)
 
     def run_encoder(self, features: Tensor, mask: Any) -> Tensor:
         return self.encoder(features).last_hidden_state.reshape(-1, self.encoder.config.intermediate_size)

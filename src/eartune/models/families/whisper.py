@@ -1,4 +1,4 @@
-"""Whisper as a recogniser in its own right. Its decoder takes the LLM's place, and hears through cross-attention."""
+"""Whisper as a recogniser in its own right. Its decoder takes the LLM's place, and cross-attends to the audio."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from eartune.checkpoint.source import read_config
 from eartune.core.errors import EartuneError, suggest
 from eartune.core.files import write_json
 from eartune.core.records import TRANSCRIBE, Request, Segment
-from eartune.models.adapt.merge import export_pretrained
+from eartune.models.adapt.merge import rewrite_checkpoint, stored_changes
 from eartune.models.adapt.parts import trainable
 from eartune.models.device import Compute
 from eartune.models.families.languages import language_code
@@ -47,7 +47,7 @@ class WhisperProcessor(Processor):
         self.languages = {name.strip("<|>"): token for name, token in getattr(config, "lang_to_id", {}).items()}
         if not getattr(config, "is_multilingual", True):
             self.languages = {}
-        self.no_timestamps, self._task = config.no_timestamps_token_id, task
+        self.no_timestamps, self.task = config.no_timestamps_token_id, task
         self.tasks: dict[str, int] = config.task_to_id if self.languages else {}
 
     def audio_tokens(self, samples: int) -> int:
@@ -68,7 +68,7 @@ class WhisperProcessor(Processor):
 
     def task_for(self, request: Request) -> str:
         """A run that teaches translation still asks for transcripts of its guard."""
-        return "transcribe" if request.prompt == TRANSCRIBE or not self.languages else self._task
+        return "transcribe" if request.prompt == TRANSCRIBE or not self.languages else self.task
 
     def row(self, request: Request, samples: Sequence[int], target: str | None = None) -> TokenRow:
         row = super().row(request, samples, target)
@@ -76,16 +76,15 @@ class WhisperProcessor(Processor):
         return replace(row, forced={1: self.tasks[self.task_for(request)]}) if row.prompt == [self.start] else row
 
     def timed_row(self, request: Request, samples: Sequence[int], segments: Sequence[Segment]) -> TokenRow:
+        zero = self.no_timestamps + 1
         target = []
         for segment in segments:
-            start, end = (
-                self.no_timestamps + 1 + round(at / _TIMESTAMP_SECONDS) for at in (segment["start"], segment["end"])
-            )
+            start, end = (zero + round(at / _TIMESTAMP_SECONDS) for at in (segment["start"], segment["end"]))
             target += [start, *self.target_ids(request, segment["text"])[:-1], end]
         prompt = [token for token in self.prompt_ids(request, samples) if token != self.no_timestamps]
         return TokenRow(prompt, tuple(samples), [*target, self.terminator])
 
-    def upload_task(self, request: Request, row: TokenRow) -> str:
+    def upload_task(self, request: Request) -> str:
         return self.task_for(request)
 
     def target_ids(self, request: Request, text: str) -> list[int]:
@@ -122,10 +121,9 @@ class Whisper(SpeechLM):
         whisper, info = load_pretrained(WhisperForConditionalGeneration, folder, compute.dtype), ModelInfo.load(folder)
         accept_layouts(whisper)
         task = "translate" if (recipe.task or info.task) == "translation" else "transcribe"
-        super().__init__(
-            WhisperProcessor(load_companion(AutoTokenizer, folder), whisper, task), compute, info, [folder]
-        )
-        self.whisper, self._task = whisper, task
+        processor = WhisperProcessor(load_companion(AutoTokenizer, folder), whisper, task)
+        super().__init__(processor, compute, info, [folder])
+        self.whisper = whisper
         features = load_companion(WhisperFeatureExtractor, folder)
         self.encoder = WindowedEncoder(whisper.model.encoder, features, recipe.encoder.window or "memory")
         self.extra_positions = self.encoder.window_frames
@@ -197,7 +195,7 @@ class Whisper(SpeechLM):
 
     def native_generate(self, rows: Sequence[TokenRow], clips: Sequence[Tensor], limit: int) -> list[list[int]]:
         whisper, processor, answers = self.whisper, self.processor, []
-        codes = {token: code for code, token in processor.languages.items()}
+        names = {token: name for name, token in (processor.languages | processor.tasks).items()}
         rules = {
             "suppress_tokens": self._ruled_out[-1].nonzero()[:, 0].tolist(),
             "begin_suppress_tokens": whisper.generation_config.begin_suppress_tokens,
@@ -205,28 +203,23 @@ class Whisper(SpeechLM):
         }
         for row, clip in zip(rows, clips, strict=True):
             encoded, prompt = BaseModelOutput(clip[None]), row.prompt
-            if codes and len(prompt) == 1:
-                prompt = [
-                    *prompt,
-                    int(whisper.detect_language(encoder_outputs=encoded)),
-                    row.forced[1],
-                    processor.no_timestamps,
-                ]
-            task = "transcribe" if processor.tasks.get("transcribe") in prompt else self._task
-            told = {"task": task, "language": codes[prompt[1]]} if codes else {}
+            if names and len(prompt) == 1:
+                language = int(whisper.detect_language(encoder_outputs=encoded))
+                prompt = [*prompt, language, row.forced[1], processor.no_timestamps]
+            told = {"language": names[prompt[1]], "task": names[prompt[2]]} if names else {}
             most = min(limit, processor.max_positions - len(prompt))
             tokens = whisper.generate(encoder_outputs=encoded, **self.greedy(most) | rules | told)
             answers.append([*prompt[len(row.prompt) :], *tokens[0].tolist(), processor.terminator])
         return answers
 
     def export(self, folder: Path) -> None:
-        export_pretrained(self.whisper, self.sources[0], folder, self.compute)
+        rewrite_checkpoint(self.sources[0], folder, stored_changes(self.whisper, self.sources[0]), self.compute.dtype)
         config, file = self.whisper.generation_config, folder / "generation_config.json"
         settings = {"suppress_tokens": config.suppress_tokens, "begin_suppress_tokens": config.begin_suppress_tokens}
         if self.processor.languages:
             # Other tools then ask for what was trained, and do not guess the language.
             language = self.info.language and self.processor.language_code(self.info.language)
-            settings |= {"task": self._task, "language": language, "forced_decoder_ids": None}
+            settings |= {"task": self.processor.task, "language": language, "forced_decoder_ids": None}
         write_json(file, read_config(file) | settings)
 
     def _rules(self) -> Tensor:
