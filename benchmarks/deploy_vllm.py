@@ -7,31 +7,32 @@ import argparse
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import eartune
-from eartune.checkpoint.base_ref import BaseRef
 from eartune.checkpoint.info import ModelInfo
 from eartune.checkpoint.source import locate
 from eartune.core.errors import EartuneError
-from eartune.core.files import read_json
 from eartune.data.check import load_checked
 from eartune.decoding.backends import same_weights
 from eartune.decoding.backends.routes import AudioRoute, EmbeddingsRoute
 from eartune.decoding.backends.server import Server, scratch_folder
 from eartune.decoding.backends.vllm import start_vllm
+from eartune.evaluation.predict import Predictor
 from eartune.models.loading import load_model
-from eartune.recipe.asking import as_trained, make_engine, request_for
-from eartune.recipe.schema import VLLM, Recipe
+from eartune.recipe.asking import as_trained, request_for
+from eartune.recipe.schema import Recipe
 from eartune.results.store import load_predictions
+from eartune.runs.run import Run
 
 
 def by_embeddings(given: argparse.Namespace) -> dict[str, Any]:
     """As a user would: eartune starts the server, and stops it."""
     settings, out = {"vllm.python": given.python, "vllm.args": given.args}, given.out / "embeddings.jsonl"
     score = eartune.eval(given.run, given.data, out, engine="vllm", settings=settings, overwrite=True)
-    own = {row["id"]: row["pred_text"] for row in load_predictions(given.run / "predictions/test.tuned.jsonl")}
+    own = {row["id"]: row["pred_text"] for row in load_predictions(Run(given.run).predictions_file("test", "tuned"))}
     same = sum(own[row["id"]] == row["pred_text"] for row in load_predictions(out))
     return {"same": same, "rows": score["rows"], "wer": score["value"], "decoder": score["decoder"]}
 
@@ -50,7 +51,7 @@ def by_audio(given: argparse.Namespace) -> dict[str, Any]:
 
 
 def base_in_its_place(given: argparse.Namespace) -> dict[str, Any]:
-    base = BaseRef(**read_json(given.run / "run.json")["bases"][1]).find(given.run)
+    base = Run(given.run).base_folders()[1]
     with serving(base, given) as server:
         url, refusal = server.endpoint.url, None
         try:
@@ -62,21 +63,23 @@ def base_in_its_place(given: argparse.Namespace) -> dict[str, Any]:
 
 @contextmanager
 def serving(folder: Path, given: argparse.Namespace) -> Iterator[Server]:
-    arguments, settings = ["--dtype", "float32", "--enable-prompt-embeds"], VLLM(python=given.python, args=given.args)
-    with scratch_folder() as scratch, start_vllm(folder, arguments, settings, scratch) as server:
+    arguments = ["--dtype", "float32", "--enable-prompt-embeds"]
+    recipe = Recipe.from_flat({"vllm.python": given.python, "vllm.args": given.args})
+    with scratch_folder() as scratch, start_vllm(folder, arguments, recipe, scratch) as server:
         yield server
 
 
 def gap(run: Path, data: str, server: Server, route_class: Any) -> float:
     """What the check of a server's weights measures, with `run` as the model."""
     recipe, task = as_trained(Recipe(dtype="float32"), ModelInfo.load(locate(run)))
-    own, replies = make_engine(load_model(run, recipe), recipe, task), {}
-    route, examples = route_class(own, server), load_checked(data).examples
+    decoder = Predictor(load_model(run, recipe), recipe, task).local_decoder()
+    route, examples, replies = route_class(decoder.backend, server), load_checked(data).examples, {}
     for example in examples[:: len(examples) // same_weights.PROBES][: same_weights.PROBES]:
-        (job,) = own.jobs_for(request := request_for(example, recipe))
-        asked = job, request, *route.prepare([job])
-        replies[job] = server.endpoint.call(lambda client, asked=asked: route.ask(client, *asked, with_likeliest=True))
-    return same_weights.mean_gap(own, replies)
+        (generation,) = decoder.split(request_for(example, recipe))
+        (prepared,) = route.prepare([generation])
+        ask = partial(route.ask, generation=generation, prepared=prepared, with_likeliest=True)
+        replies[generation] = server.endpoint.call(ask)
+    return same_weights.mean_gap(decoder.backend, replies)
 
 
 def summary(result: dict[str, Any]) -> dict[str, Any]:

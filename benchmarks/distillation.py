@@ -10,8 +10,8 @@ import sys
 from pathlib import Path
 
 import eartune
+from eartune.reporting.summary import describe_run
 from eartune.reporting.terminal import describe_ensemble
-from eartune.results.score import summarize
 
 
 def main(data: Path, out: Path, teachers: list[str]) -> None:
@@ -30,7 +30,7 @@ def main(data: Path, out: Path, teachers: list[str]) -> None:
         epochs=2,
         settings={"train.evaluations": 1},
     )
-    print(summarize(report), flush=True)
+    print(describe_run(report), flush=True)
     print(describe_ensemble(eartune.ensemble(teachers, test, out / "vote.jsonl", overwrite=True)))
 
 

@@ -30,17 +30,22 @@ def train_and_export(checkpoint: Path, manifest: Path, settings: dict[str, Any],
     from eartune.core.records import Request
     from eartune.data.check import load_checked
     from eartune.models.adapt.parts import adapt, trainable
+    from eartune.models.audio_encoder import AudioEncoder, EncoderInput
     from eartune.models.loading import load_model
     from eartune.models.processor import AUDIO
     from eartune.recipe.schema import Recipe
-    from eartune.training.backward import enter_training, token_losses
+    from eartune.training.backward import accumulate
     from eartune.training.batches import make_batch
+    from eartune.training.defaults import resolve
+    from eartune.training.examples import TrainExample, TrainSet
 
     recipe = Recipe.from_flat({"device": "cpu", "dtype": "float32", **settings})
-    model, examples = load_model(checkpoint, recipe), load_checked(manifest).examples[:4]
-    waves = [torch.from_numpy(load_audio(example.audio[0])) for example in examples]
+    model, rows = load_model(checkpoint, recipe), load_checked(manifest).examples[:4]
+    waves = [torch.from_numpy(load_audio(row.audio[0])) for row in rows]
     request = Request("row", (), PROMPT)
-    rows = [model.processor.row(request, [len(w)], e.row["text"]) for w, e in zip(waves, examples, strict=True)]
+    examples = [TrainExample(request, row.text, (len(wave),), "") for row, wave in zip(rows, waves, strict=True)]
+    train_set = TrainSet(model, examples, [len(examples)], [None], vary_speed=False)
+    recipe = resolve(model, train_set, recipe, acoustic=True, transcribes=True)
     asked = model.processor.row(request, [len(waves[0])])
 
     @torch.no_grad()
@@ -50,10 +55,10 @@ def train_and_export(checkpoint: Path, manifest: Path, settings: dict[str, Any],
     before = logits()
     adapt(model, recipe)
     optimizer = torch.optim.AdamW(trainable(model).values(), lr=1e-3)
+    batch = make_batch(model, [example.tokens(model) for example in examples], list(map(EncoderInput, waves)))
     losses = []
     for _ in range(20):
-        enter_training(model)
-        losses.append(float(token_losses(model, make_batch(model, rows, []), model.encode(waves), 1.0).mean()))
+        losses.append(float(accumulate(model, batch, AudioEncoder(model), recipe, 1.0).mean()))
         optimizer.step()
         optimizer.zero_grad()
     print(f"{folder.name}: training loss {losses[0]:.2f} to {losses[-1]:.2f}", file=sys.stderr)

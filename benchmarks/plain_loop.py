@@ -24,7 +24,7 @@ from eartune.models.layers.connectors import CONNECTORS
 
 PROMPT = "Transcribe the audio."
 LORA_RANK, LORA_TARGETS = 32, ["q_proj", "k_proj", "v_proj", "o_proj"]
-TRAINING_ROWS, DECODING_ROWS = 8, 16
+TRAINING_ROWS = 8
 
 
 class PlainModel(nn.Module):
@@ -123,29 +123,35 @@ def until(end: int, rows: list[list[int]]) -> list[list[int]]:
 
 
 def batches(
-    model: Any, examples: Sequence[Example], training: bool, workers: int, lengths: Sequence[int] | None = None
+    model: Any, examples: Sequence[Example], with_targets: bool, workers: int, **order: Any
 ) -> torch.utils.data.DataLoader:
-    """With `lengths`, rows of like length share a batch, and it is the batches that are shuffled."""
-    size = TRAINING_ROWS if training else DECODING_ROWS
-    order: dict[str, Any] = {"batch_size": size, "shuffle": training}
-    if lengths:
-        by_length = sorted(range(len(examples)), key=lengths.__getitem__)
-        buckets = [by_length[start : start + size] for start in range(0, len(examples), size)]
-        order = {"batch_sampler": torch.utils.data.SubsetRandomSampler(buckets)}
+    """`order` is the loader's options that say which rows share a batch."""
     return torch.utils.data.DataLoader(
         examples,
         **order,
-        collate_fn=lambda rows: model.collate(rows, with_targets=training),
+        collate_fn=lambda rows: model.collate(rows, with_targets),
         num_workers=workers,
         persistent_workers=workers > 0,
     )
 
 
+def buckets(lengths: Sequence[int], rows: int) -> list[list[int]]:
+    """Positions, in batches of like length."""
+    by_length = sorted(range(len(lengths)), key=lengths.__getitem__)
+    return [by_length[start : start + rows] for start in range(0, len(lengths), rows)]
+
+
 def train(
     model: Any, examples: Sequence[Example], epochs: int, workers: int, lengths: Sequence[int] | None = None
 ) -> float:
-    """Takes any model with a `collate` and a `loss`. Returns the last loss."""
-    loader = batches(model, examples, True, workers, lengths)
+    """Takes any model with a `collate` and a `loss`. Returns the last loss.
+
+    With `lengths`, rows of like length share a batch, and it is the batches that are shuffled.
+    """
+    order: dict[str, Any] = {"batch_size": TRAINING_ROWS, "shuffle": True}
+    if lengths:
+        order = {"batch_sampler": torch.utils.data.SubsetRandomSampler(buckets(lengths, TRAINING_ROWS))}
+    loader = batches(model, examples, True, workers, **order)
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(parameters, lr=3e-4)
     schedule = get_linear_schedule_with_warmup(optimizer, 20, epochs * len(loader))

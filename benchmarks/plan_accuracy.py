@@ -32,7 +32,7 @@ def main() -> None:
     real = [timing[name] for name in ("train_seconds", "decode_seconds", "total_seconds", "peak_memory_gb")]
     print(f"| {timing['device']} | training, s | decoding, s | whole command, s | memory, GB |\n|---|--:|--:|--:|--:|")
     print(f"| real | {' | '.join(f'{value:.1f}' for value in real)} |")
-    for name, plan in (("`plan`", planned), ("as `finetune` prints it", report["plan"])):
+    for name, plan in (("`plan`", planned), ("`finetune`, at its first evaluation", report["plan"])):
         decoding = sum(plan["seconds"].get(stage, 0) for stage in _DECODING)
         values = plan["train_seconds"], decoding, plan["total_seconds"], plan["memory_gb"]
         cells = (f"{value:.1f} ({value / actual - 1:+.0%})" for value, actual in zip(values, real, strict=True))

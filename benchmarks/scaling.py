@@ -13,7 +13,7 @@ from pathlib import Path
 from processes import apart, run_eartune
 
 _MEAN_SECONDS, _DEV_ROWS = 8, 32
-# What lets the tiny models learn the words in one epoch, so that the run goes on to its proofs and its export.
+# What lets the tiny models learn the words in one epoch, so that the run goes on to its checks and its export.
 _SETTINGS = ["llm.lr=5e-3", "connector.lr=3e-3", "train.epochs=1", "train.evaluations=1", "dtype=float32"]
 
 

@@ -71,27 +71,32 @@ def run(*arguments: object) -> Run:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=3, help="The fastest run counts.")
+    parser.add_argument("--repeats", type=int, default=3, help="Of every scorer. The fastest run counts.")
     options = parser.parse_args()
-    rows, repeats = options.rows, options.repeats
+    rows = options.rows
     score = ("-m", "eartune", "score", "--json")
-    plan = [
-        ("jiwer, no normalizer", rows, repeats, ("-c", JIWER), ()),
-        ("`eartune score --normalizer none`", rows, repeats, score, ("--normalizer", "none")),
-        ("jiwer, case and punctuation removed", rows, 1, ("-c", JIWER), ("normalize",)),
-        ("`eartune score`", rows, repeats, score, ()),
-        ("`eartune score`", 10 * rows, 1, score, ()),
-        ("`eartune score`", 100, repeats, score, ()),
+    scorers = [
+        ("jiwer, no normalizer", rows, ("-c", JIWER), ()),
+        ("`eartune score --normalizer none`", rows, score, ("--normalizer", "none")),
+        ("jiwer, case and punctuation removed", rows, ("-c", JIWER), ("normalize",)),
+        ("`eartune score`", rows, score, ()),
+        ("`eartune score`", 10 * rows, score, ()),
+        ("`eartune score`", 100, score, ()),
     ]
-    print("| scorer | rows | seconds | CPU seconds | peak MB | WER |\n|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        for name, count, times, command, flags in plan:
-            file = Path(folder) / f"{count}.jsonl"
-            if not file.exists():
-                write_json_lines(file, utterances(count))
-            best = min(run(*command, file, *flags) for _ in range(times))
-            figures = f"{best.seconds:.2f} | {best.cpu_seconds:.2f} | {best.megabytes:.0f} | {best.wer:.4f}"
-            print(f"| {name} | {count:,} | {figures} |", flush=True)
+        files = {count: Path(folder) / f"{count}.jsonl" for _, count, _, _ in scorers}
+        for count, file in files.items():
+            write_json_lines(file, utterances(count))
+        # The scorers take turns, so that a slow spell of the machine falls on all of them.
+        rounds = [
+            [run(*command, files[count], *flags) for _, count, command, flags in scorers]
+            for _ in range(options.repeats)
+        ]
+    print(f"Each row is the fastest of {options.repeats} runs.\n")
+    print("| scorer | rows | seconds | CPU seconds | peak MB | WER |\n|---|--:|--:|--:|--:|--:|")
+    for (name, count, _, _), best in zip(scorers, map(min, zip(*rounds, strict=True)), strict=True):
+        figures = f"{best.seconds:.2f} | {best.cpu_seconds:.2f} | {best.megabytes:.0f} | {best.wer:.4f}"
+        print(f"| {name} | {count:,} | {figures} |")
 
 
 if __name__ == "__main__":

@@ -4,9 +4,12 @@ python benchmarks/speed.py --run runs/an4 --nemo-python NEMO/bin/python --vllm-p
 python benchmarks/speed.py train bucketed --rows 96 --repeats 1
 python benchmarks/speed.py --random-large          # on a GPU, with no network
 
-The table goes to stdout, a row as soon as it is known. Loading a model is never timed. eartune's set-up, mostly its
-rehearsal, is timed: it costs the same for any number of rows, so a small sample lowers the ratio. Tokens a second, the
+The table goes to stdout, a row as soon as it is known. Loading a model is never timed. eartune's set-up, mostly sizing
+its packs, is timed: it costs the same for any number of rows, so a small sample lowers the ratio. Tokens a second, the
 real-time factor (seconds for a second of audio) and utilisation (how busy the threads or the GPU were) are eartune's.
+
+Where eartune's default encoder window is approximate and the other side's is exact, the row says so, and a second row
+times eartune with encoder.window=padded. `generate` gets length-sorted batches, of the size that it is fastest at.
 """
 
 import argparse
@@ -14,20 +17,22 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import torch
-from eartune.cli.options import parse_pairs
 from processes import apart
 from sides import table
 from sides.models import LARGE, TINY, Models
+from sides.stopwatch import Figures
 from sides.trials import TRIALS, Rival, Trial
 from sides.work import Work, sample_rows
 
+from eartune.cli.command import parse_pairs
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
 from eartune.core.progress import logger, say
@@ -35,25 +40,53 @@ from eartune.models.device import pick_compute
 
 SPEECH = Path(__file__).resolve().parents[2] / "shared/data"
 NAMES = [rival.name for trial in TRIALS for rival in trial.rivals]
+_EXACT = "eartune with the padded window"
 
 
 def compare(trial: Trial, rivals: list[Rival], work: Work, options: argparse.Namespace) -> Iterator[table.Row]:
+    rivals = [at_its_best(rival, work) if rival.batched else rival for rival in rivals]
+    repeats: dict[str, list[Figures]] = defaultdict(list)
+
+    def repeat(name: str, side: Callable[[], Figures]) -> Figures:
+        started = time.perf_counter()
+        repeats[name].append(figures := side())
+        whole = time.perf_counter() - started
+        say(f"{trial.description}, {name}: {figures['seconds']:.1f} s, and {whole:.1f} s with loading")
+        return figures
+
     with ExitStack() as peers:
-        sides = {"eartune": partial(apart, trial.ours, work)}
+        sides = {}
         for rival in rivals:
             if rival.peer:
                 sides[rival.name] = peers.enter_context(rival.side(work, getattr(options, f"{rival.peer}_python")))
             else:
                 sides[rival.name] = partial(apart, rival.side, work)
-        repeats = {name: [] for name in sides}
         for _ in range(count_for(trial, options.repeats) or 3):
+            window = repeat("eartune", partial(apart, trial.ours, work)).get("window")
+            if table.is_approximate(window) and any(rival.pads for rival in rivals):
+                repeat(_EXACT, partial(apart, trial.ours, work.with_exact_window()))
             for name, side in sides.items():
-                started = time.perf_counter()
-                repeats[name].append(figures := side())
-                whole = time.perf_counter() - started
-                say(f"{trial.description}, {name}: {figures['seconds']:.1f} s, and {whole:.1f} s with loading")
+                repeat(name, side)
     for rival in rivals:
-        yield table.name_row(trial, rival) | table.measured(rival, work, repeats[rival.name], repeats["eartune"])
+        for ours in (repeats["eartune"], repeats[_EXACT] if rival.pads else None):
+            if ours:
+                named = table.name_row(trial, rival, ours[0].get("window"))
+                yield named | table.measured(rival, work, repeats[rival.name], ours)
+
+
+def at_its_best(rival: Rival, work: Work) -> Rival:
+    """With its batch size fixed at the fastest of a few. The runs that choose it are not among the repeats."""
+    seconds = {}
+    for rows in work.batch_sizes:
+        seconds[rows] = apart(_in_batches, rival.side, rows, work)["seconds"]
+        say(f"{rival.description} in batches of {rows}: {seconds[rows]:.1f} s")
+    best, tried = min(seconds, key=seconds.__getitem__), ", ".join(map(str, seconds))
+    description = f"{rival.description}, in length-sorted batches of {best} (the fastest of {tried})"
+    return rival._replace(description=description, side=partial(_in_batches, rival.side, best))
+
+
+def _in_batches(side: Callable[[Work], Figures], rows: int, work: Work) -> Figures:
+    return side(replace(work, batch_rows=rows))
 
 
 def rows_of_table(options: argparse.Namespace, common: Work, models: Models) -> Iterator[table.Row]:

@@ -15,13 +15,14 @@ _SIZES = {"cpu": (512, 1024, 2048), "gpu": (4096, 8192)}
 _SECONDS_FOR_A_SIZE = 0.5
 
 
-def useful_flops(model: SpeechLM, corpus: TrainSet, draws: Sequence[Sample]) -> float:
+def useful_flops(model: SpeechLM, train_set: TrainSet, samples: Sequence[Sample]) -> float:
     """Forward and backward, with a frozen encoder's output given.
 
     It is the least that the gradient needs: no padding, no recomputation, no masked attention, the common opening once
     a step, and the last layer and the logits at supervised positions alone.
     """
-    rows, prefix = [corpus.lessons[draw.lesson].tokens(model, draw.speed) for draw in draws], corpus.prefix_length
+    rows = [train_set.examples[sample.example].tokens(model, sample.speed) for sample in samples]
+    prefix = train_set.prefix_length
     tokens = prefix + sum(len(row.inputs) - prefix for row in rows)
     labels = sum(len(row.target) for row in rows)
     audio = sum(model.processor.audio_tokens(count) for row in rows for count in row.samples)

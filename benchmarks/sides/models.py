@@ -17,6 +17,7 @@ from eartune.checkpoint.source import locate
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE
 from eartune.models.loading import compose_model
+from eartune.runs.run import Run
 from sides.decoding import CANDIDATES, checkpoint_steps
 from sides.training import train_run
 from sides.work import Work
@@ -102,7 +103,7 @@ class Models:
             run = Path(name).resolve()
         else:
             apart(train_run, replace(self._work, model=self.composed), run := self._scratch / "run")
-        if (found := len(checkpoint_steps(run))) != CANDIDATES:
+        if (found := len(checkpoint_steps(Run(run)))) != CANDIDATES:
             cause = f"{CANDIDATES} checkpoints are needed, and this run keeps {found}."
             raise EartuneError(f"{cause} Without --run, one is trained on --data.", run)
         return *self.composed, run

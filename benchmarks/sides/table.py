@@ -18,9 +18,16 @@ HEADER = (
 Row = dict[str, Any]
 
 
-def name_row(trial: Trial, rival: Rival) -> Row:
+def name_row(trial: Trial, rival: Rival, window: str | None = None) -> Row:
+    """`window` is eartune's encoder window. It is named if the rival has one too."""
     work = "useful matmul work in a training step" if rival.name == "matmul" else trial.description
-    return {"name": rival.name, "work": work, "against": rival.description, "bar": rival.bar}
+    if window and rival.pads:
+        work += f", with the {'approximate' if is_approximate(window) else 'exact'} `{window}` window"
+    return {"name": rival.name, "work": work, "window": window, "against": rival.description, "bar": rival.bar}
+
+
+def is_approximate(window: str | None) -> bool:
+    return window in ("memory", "true_length")
 
 
 def measured(rival: Rival, work: Work, theirs: Sequence[Figures], ours: Sequence[Figures]) -> Row:

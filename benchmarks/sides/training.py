@@ -1,6 +1,7 @@
 """Training by eartune and by the plain loop."""
 
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,20 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from eartune.core.records import TRANSCRIBE
+from eartune.evaluation.checks import measure_losses
+from eartune.finetuning.inputs import RunArgs, RunInputs
 from eartune.finetuning.setup import Setup, set_up
 from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
-from eartune.models.loading import compose_model, load_model
+from eartune.models.loading import open_bases
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.load import save_recipe
 from eartune.recipe.schema import Recipe
 from eartune.results.checks import Checks
+from eartune.runs.run import Run
 from eartune.runs.splits import Splits
 from eartune.tasks.registry import get_task
-from eartune.training.backward import token_losses
-from eartune.training.batches import make_batch
+from eartune.training.distributed.ranks import Ranks
 from sides.matmul import useful_flops
 from sides.stopwatch import Figures, Stopwatch
 from sides.work import Work
@@ -36,23 +39,24 @@ _ALIKE = {
 
 
 def by_eartune(work: Work, settings: dict[str, Any] | None = None) -> Figures:
-    """The time covers the rehearsal, the encoder cache, the connector's alignment, the steps and the checkpoints."""
+    """The time covers sizing the packs, the encoder cache, the connector's alignment, the steps and the checkpoints."""
     recipe = work.recipe(_ALIKE | {"train.epochs": work.epochs} | (settings or {}))
-    model = open_model(work, recipe)
+    model = open_bases(work.model, recipe)
     # PEFT's first LoRA spends seconds on imports, which no side is charged for.
     plain_loop.add_lora(torch.nn.ModuleDict({"q_proj": torch.nn.Linear(1, 1)}))
     stopwatch, updates = Stopwatch(model.compute.device), []
     with tempfile.TemporaryDirectory() as run:
         with stopwatch.running():
-            setup = _set_up(work, model, recipe, Path(run))
+            setup = _set_up(work, model, recipe)
         first_loss, set_up_seconds = _first_loss(setup), stopwatch.seconds
         with register_optimizer_step_post_hook(lambda *_: updates.append(stopwatch.now())), stopwatch.running():
-            setup.trainer.train(Path(run), lambda step: {})
+            setup.trainer.train(Run(Path(run)), lambda step: {})
     schedule = setup.trainer.schedule
     figures = {"tokens": schedule.tokens, "set_up_seconds": set_up_seconds, "steps": len(schedule)}
+    figures["window"] = setup.recipe.encoder.window
     if len(schedule) > 1 and not trainable(model.parts()["encoder"]):
         # The alignment's updates come first. From the first real update to the last lie all steps but one.
-        flops = sum(useful_flops(model, setup.corpus, draws) for draws in schedule.steps_after(1))
+        flops = sum(useful_flops(model, setup.trainer.train_set, samples) for samples in schedule.steps_after(1))
         figures["gigaflops"] = flops / 1e9 / (updates[-1] - updates[-len(schedule)])
     return stopwatch.figures(first_loss=first_loss, trained=count_trained(model), **figures)
 
@@ -78,28 +82,34 @@ def train_run(work: Work, run: Path) -> None:
     """A run with default settings that keeps all of its checkpoints, and exports the last."""
     recipe = work.recipe({"prompt": TRANSCRIBE, "data.fold_case": False, "train.evaluations": 4})
     run.mkdir()
-    setup = _set_up(work, open_model(work, recipe), recipe, run)
+    setup = _set_up(work, open_bases(work.model, recipe), recipe)
     save_recipe(setup.recipe, run / "recipe.yaml")
-    setup.trainer.train(run, lambda step: {})
-    setup.model.export(run / "model")
-
-
-def open_model(work: Work, recipe: Recipe) -> SpeechLM:
-    return compose_model(*work.model, recipe) if len(work.model) == 2 else load_model(work.model[0], recipe)
+    setup.trainer.train(Run(run), lambda step: {})
+    setup.model.export(Run(run).model)
 
 
 def count_trained(model: torch.nn.Module) -> int:
     return sum(parameter.numel() for parameter in trainable(model).values())
 
 
-def _set_up(work: Work, model: SpeechLM, recipe: Recipe, run: Path) -> Setup:
+def _set_up(work: Work, model: SpeechLM, recipe: Recipe) -> Setup:
+    """As `finetune` does, on rows that are read already and with no held-out set."""
     samples = {example.audio[0]: count for example, count in zip(work.examples, work.samples, strict=True)}
-    return set_up(run, model, Splits([work.examples], [None], {}, samples), get_task("asr"), recipe, Checks())
+    inputs = RunInputs(
+        args=RunArgs(names=[], train=[], held_out={}, rival=None, recipe=recipe),
+        bases=list(work.model),
+        rivals=[],
+        splits=Splits([work.examples], [None], {}, samples),
+        task=get_task("asr"),
+        recipe=recipe,
+        checks=Checks(),
+        prompt_is_open=False,
+        started=time.perf_counter(),
+    )
+    return set_up(model, inputs, Ranks())
 
 
-@torch.no_grad()
 def _first_loss(setup: Setup) -> float:
     """Of the first row before any update, which shows whether two sides compute the same thing."""
-    model, lesson, audio_encoder = setup.model, setup.corpus.lessons[0], AudioEncoder(setup.model, training=True)
-    clips = audio_encoder.encode([audio_encoder.fetch(clip) for clip in lesson.request.audio])
-    return token_losses(model, make_batch(model, [lesson.tokens(model)], []), clips).mean().item()
+    encoder = AudioEncoder(setup.model, training=True)
+    return float(measure_losses(setup.model, setup.trainer.train_set.examples[:1], encoder).own_audio.mean())

@@ -18,13 +18,18 @@ Started = AbstractContextManager[Callable[[], Figures]]
 
 
 class Rival(NamedTuple):
-    """A `peer` is a program in an environment of its own. Its `side` starts it, given that environment's Python."""
+    """A `peer` is a program in an environment of its own. Its `side` starts it, given that environment's Python.
+
+    `pads` says that it gives a Whisper encoder the exact 30 s window. `batched` says that it takes `Work.batch_rows`.
+    """
 
     name: str
     description: str
     bar: float | None
     side: Callable[[Work], Figures] | Callable[[Work, str], Started]
     peer: str | None = None
+    pads: bool = False
+    batched: bool = False
 
 
 class Trial(NamedTuple):
@@ -64,7 +69,7 @@ def _start_vllm(work: Work, python: str) -> Started:
     return peer.start(python, "sides.vllm_embeddings", job, **variables)
 
 
-_PLAIN, _GENERATE = "the plain loop", "`generate`, batches of 16"
+_PLAIN, _GENERATE = "the plain loop", "`generate`"
 TRIALS = [
     Trial(
         "training",
@@ -73,8 +78,14 @@ TRIALS = [
         24,
         training.by_eartune,
         [
-            Rival("train", _PLAIN, 8, training.by_plain_loop),
-            Rival("bucketed", f"{_PLAIN} with length bucketing", 6, partial(training.by_plain_loop, bucketed=True)),
+            Rival("train", _PLAIN, 8, training.by_plain_loop, pads=True),
+            Rival(
+                "bucketed",
+                f"{_PLAIN} with length bucketing",
+                6,
+                partial(training.by_plain_loop, bucketed=True),
+                pads=True,
+            ),
             Rival("matmul", "this machine's matmul rate", 0.5, matmul.fastest_product),
         ],
     ),
@@ -84,7 +95,7 @@ TRIALS = [
         "composed",
         8,
         training.by_eartune,
-        [Rival("long", _PLAIN, 4, training.by_plain_loop)],
+        [Rival("long", _PLAIN, 4, training.by_plain_loop, pads=True)],
     ),
     Trial(
         "training the encoder too",
@@ -92,7 +103,7 @@ TRIALS = [
         "composed",
         8,
         partial(training.by_eartune, settings={"encoder.train": "full"}),
-        [Rival("encoder", _PLAIN, 4, partial(training.by_plain_loop, train_encoder=True))],
+        [Rival("encoder", _PLAIN, 4, partial(training.by_plain_loop, train_encoder=True), pads=True)],
     ),
     Trial(
         "training a SALM whose encoder is random",
@@ -102,7 +113,14 @@ TRIALS = [
         training.by_eartune,
         [Rival("salm", "NeMo's `SALM`", 2, _start_nemo, peer="nemo")],
     ),
-    Trial("decoding", "dev", "export", 32, decoding.by_eartune, [Rival("decode", _GENERATE, 6, decoding.by_generate)]),
+    Trial(
+        "decoding",
+        "dev",
+        "export",
+        32,
+        decoding.by_eartune,
+        [Rival("decode", _GENERATE, 6, decoding.by_generate, pads=True, batched=True)],
+    ),
     Trial(
         "decoding from the same embeddings",
         "dev",
@@ -128,7 +146,7 @@ TRIALS = [
         "whisper",
         16,
         partial(training.by_eartune, settings=whisper.WHOLE),
-        [Rival("whisper-train", "`Seq2SeqTrainer`", 2, whisper.by_seq2seq_trainer)],
+        [Rival("whisper-train", "`Seq2SeqTrainer`", 2, whisper.by_seq2seq_trainer, pads=True)],
     ),
     Trial(
         "decoding with Whisper",
@@ -136,7 +154,7 @@ TRIALS = [
         "whisper",
         32,
         decoding.by_eartune,
-        [Rival("whisper-decode", _GENERATE, 2, whisper.by_generate)],
+        [Rival("whisper-decode", _GENERATE, 2, whisper.by_generate, pads=True, batched=True)],
     ),
     Trial(
         "training a random Qwen3-ASR",
@@ -152,6 +170,6 @@ TRIALS = [
         "qwen3_asr",
         16,
         decoding.by_eartune,
-        [Rival("qwen-decode", _GENERATE, None, qwen3_asr.by_generate)],
+        [Rival("qwen-decode", _GENERATE, None, qwen3_asr.by_generate, batched=True)],
     ),
 ]

@@ -29,6 +29,8 @@ class Work:
     tokens_per_second: float
     settings: dict[str, Any]
     scratch: Path
+    # For `generate`.
+    batch_rows: int = 16
 
     @property
     def compute(self) -> Compute:
@@ -43,6 +45,15 @@ class Work:
     def loader_workers(self) -> int:
         """Beside a GPU there are idle cores to compute features on. On a CPU, workers would only take the loop's."""
         return 8 if self.device.startswith("cuda") else 0
+
+    @property
+    def batch_sizes(self) -> list[int]:
+        """Those that `generate` is tried at."""
+        sizes = (4, 8, 16, 32) if self.device == "cpu" else (32, 64, 128, 256)
+        return sorted({min(size, len(self.examples)) for size in sizes})
+
+    def with_exact_window(self) -> "Work":
+        return replace(self, settings=self.settings | {"encoder.window": "padded"})
 
     def recipe(self, settings: dict[str, Any] | None = None) -> Recipe:
         return load_recipe(None, {"task": "asr", "language": LANGUAGE, "device": self.device}, settings, self.settings)

@@ -1,15 +1,20 @@
 """The benchmark's sides do the same work, and its count of useful arithmetic is no more than was done."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import plain_loop
 import pytest
+import speed
 import torch
-from eartune.tasks.requests import make_request
 from sides import decoding, table, training, whisper
 from sides.matmul import useful_flops
+from sides.trials import TRIALS, Rival
 from sides.work import Work, sample_rows
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from eartune.core.records import Request
 from eartune.training.examples import TrainExample, TrainSet
 from eartune.training.schedule import Sample
 
@@ -43,11 +48,45 @@ def test_both_sides_write_the_same_tokens(work_for, tiny_whisper):
 def test_useful_arithmetic_is_less_than_that_of_one_unpadded_row(build, work_for):
     work, (model, _) = work_for(), build({"device": "cpu", "encoder.train": "frozen"})
     example = work.examples[0]
-    lesson = TrainExample(make_request(example, plain_loop.PROMPT), example.text, (work.samples[0],), "")
-    row, clips = lesson.tokens(model), model.encode([torch.zeros(work.samples[0])])
+    trained = TrainExample(Request(example.id, example.audio, plain_loop.PROMPT), example.text, (work.samples[0],), "")
+    row, clips = trained.tokens(model), model.encode([torch.zeros(work.samples[0])])
     # torch's counter knows attention on a CPU only when it is spelled out.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model.native_logits([row], clips).sum().backward()
-    useful = useful_flops(model, TrainSet(model, [lesson], [1], [None], False), [Sample(0, 1.0, 0, 0)])
+    useful = useful_flops(model, TrainSet(model, [trained], [1], [None], False), [Sample(0, 1.0, 0, 0)])
     # Of the two layers, the last is hardly needed.
     assert 0.35 < useful / counter.get_total_flops() < 0.7
+
+
+def test_generate_gets_batches_of_like_length_and_its_answers_return_to_their_rows(data, tmp_path):
+    work, batches = Work(*sample_rows(data["dev"], 7), (), "cpu", 1, 0.0, {}, tmp_path, batch_rows=3), []
+    lengths = dict(zip((example.id for example in work.examples), work.samples, strict=True))
+    echo = SimpleNamespace(
+        collate=lambda rows, with_targets: [lengths[row.id] for row in rows],
+        generate=lambda batch, limit: batches.append(batch) or [[length] for length in batch],
+    )
+    assert decoding.time_generate(echo, work)["answers"] == [[length] for length in work.samples]
+    ordered = sorted(work.samples)
+    assert batches == [ordered[:3], ordered[3:6], ordered[6:]] and ordered != work.samples
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    monkeypatch.setattr(speed, "apart", lambda job, *arguments: job(*arguments))
+
+
+def test_generate_is_timed_at_its_fastest_batch_size(data, tmp_path, in_this_process):
+    work = Work(*sample_rows(data["dev"], 20), (), "cpu", 1, 0.0, {}, tmp_path)
+    rival = Rival("decode", "`generate`", None, lambda work: {"seconds": 1 + abs(work.batch_rows - 9)})
+    best = speed.at_its_best(rival, work)
+    assert best.side(work) == {"seconds": 2}
+    assert best.description.endswith("batches of 8 (the fastest of 4, 8, 16, 20)")
+
+
+def test_an_approximate_window_is_named_and_the_exact_one_is_timed_too(finished, work_for, in_this_process):
+    trial = next(trial for trial in TRIALS if trial.name == "decode")
+    work, options = work_for(finished / "model"), SimpleNamespace(repeats=[("", 1)])
+    approximate, exact = speed.compare(trial, trial.rivals, replace(work, settings={"dtype": "float32"}), options)
+    assert "approximate `memory` window" in table.line(approximate) and "exact `padded` window" in table.line(exact)
+    assert exact["agreement"].startswith("3 of 3") and exact["theirs"] == approximate["theirs"]
+    assert [row["window"] for row in speed.compare(trial, trial.rivals, work, options)] == ["padded"]
