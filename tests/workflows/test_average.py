@@ -1,4 +1,4 @@
-import shutil
+import itertools
 
 import pytest
 import tones
@@ -9,10 +9,11 @@ from safetensors.torch import load_file
 
 import eartune
 from eartune.core.errors import EartuneError
+from eartune.core.files import read_json, write_json_lines
+from eartune.data.read import read_examples
 from eartune.models.loading import load_model
 from eartune.reporting.terminal import describe_average
 from eartune.results.store import load_predictions
-from eartune.runs import selection
 from eartune.runs.averaging import selected_checkpoint
 
 
@@ -31,7 +32,7 @@ def test_the_verb_writes_a_model_and_compares_it_with_the_runs(teacher, teacher_
         torch.testing.assert_close(tensor, sum(each[f"connector.{name}"] for each in connectors) / 3)
 
     for options, message in [
-        ({"out": tmp_path / "mean"}, "is taken"),
+        ({"out": tmp_path / "mean"}, "not an empty folder"),
         ({"steps": [12345]}, "no checkpoint of step 12345"),
         ({"steps": [max(result["shares"])]}, "takes two checkpoints"),
         ({"base_weight": 0.5}, "random connector"),
@@ -42,29 +43,82 @@ def test_the_verb_writes_a_model_and_compares_it_with_the_runs(teacher, teacher_
     assert not (tmp_path / "other").exists()
 
 
-def test_a_mean_with_the_base_wins_a_run_and_leaves_it_every_way(teacher_data, tiny_whisper, tmp_path, monkeypatch):
-    # Whether a random model's guard fails is chance, so the verdict on it is planted.
-    verdicts = iter([True] * 4 + [False])
-    monkeypatch.setattr(selection, "damages", lambda guard, tolerance: next(verdicts))
-    monkeypatch.setattr(selection.Candidate, "gain", property(lambda candidate: len(candidate.shares)))
-    monkeypatch.setattr("eartune.finetuning.stages.check_listening", lambda losses, checks: True)
-    run, settings = tmp_path / "run", tones.QUICK | {"train.epochs": 2, "lora.rank": 4}
-    few = {name: tones.write_set(tmp_path, name, 4, seed) for seed, name in enumerate(("dev", "guard"), 10)}
-    report = eartune.finetune(train=teacher_data["unseen"], **few, model=tiny_whisper, out=run, settings=settings)
-    assert selected_checkpoint(report) == "average-base50" and not (run / "checkpoints/step-0.safetensors").exists()
+def mostly(word, wrong):
+    """Two takes of the word in three get the wrong label. A model learns to write that one, and is not sure of it."""
+    takes = itertools.count()
+    return lambda text, rng: wrong if text == word and next(takes) % 3 else text
 
-    steps = [each["step"] for each in report["curves"]["candidates"]]
-    eartune.average(run, tmp_path / "whole", steps=steps, score=False)
-    shutil.rmtree(tmp_path / "audio")
-    halfway = eartune.average(run, tmp_path / "half", steps=steps, base_weight=0.5)
-    assert halfway["dev"] is None and "not scored" in halfway["warnings"][0]
-    folders = (tiny_whisper, tmp_path / "whole", tmp_path / "half", run / "model")
-    base, whole, half, exported = (load_file(folder / "model.safetensors") for folder in folders)
+
+@pytest.fixture(scope="module")
+def moved_back(short_whisper, tmp_path_factory):
+    """A base that just gets "four" wrong, and a run on it that mends that but just gets "one" wrong.
+
+    Each is sure of the word that the other doubts, so halfway between them both words are right.
+    """
+    folder = tmp_path_factory.mktemp("moved-back")
+    settings = tones.QUICK | {"train.epochs": 10, "decode.tokens_per_second": 0.1}
+    held_out = [example.row for example in read_examples(tones.write_set(folder, "held-out", 40, seed=2))]
+    write_json_lines(dev := folder / "dev.json", [row for row in held_out if row["text"] != "one"])
+    write_json_lines(guard := folder / "guard.json", [row for row in held_out if row["text"] == "one"])
+    eartune.finetune(
+        model=short_whisper,
+        train=tones.write_set(folder, "first", 48, 0, mostly("four", "go")),
+        dev=dev,
+        out=folder / "base",
+        settings=settings | {"llm.lr": 1e-2, "train.evaluations": 1},
+    )
+    eartune.finetune(
+        model=folder / "base",
+        train=tones.write_set(folder, "second", 48, 1, mostly("one", "stop")),
+        dev=dev,
+        guard=guard,
+        out=folder / "run",
+        settings=settings | {"llm.lr": 2e-3},
+    )
+    return folder
+
+
+def test_a_run_whose_every_checkpoint_damages_the_guard_moves_back_towards_the_base(moved_back):
+    report = read_json(moved_back / "run/report.json")
+    checkpoints, (average, halfway) = report["curves"]["candidates"], report["curves"]["blends"]
+    assert report["guard"]["baseline"]["value"] == 0
+    assert all(each["guard"] > 50 and not each["selected"] for each in [*checkpoints, average])
+    assert halfway["selected"] and halfway["name"] == selected_checkpoint(report)
+    assert halfway["description"] == f"step {checkpoints[-1]['step']}, moved 50% back to the base"
+    assert report["dev"]["verdict"] == "better" and report["guard"]["verdict"] != "worse"
+    assert report["verdict"]["exported"] and "damages" not in report["verdict"]["summary"]
+    (check,) = (each for each in report["checks"] if each["code"] == "guard")
+    assert check["status"] == "passed" and "Passed over" in check["detail"]
+    assert not (moved_back / "run/checkpoints/step-0.safetensors").exists()
+    exported = eartune.eval(moved_back / "run", moved_back / "guard.json", moved_back / "guard.jsonl")
+    assert exported["value"] == halfway["guard"]
+
+
+def test_a_mean_with_the_base_is_the_same_from_the_run_the_verb_and_an_adapter(moved_back, tmp_path):
+    run = moved_back / "run"
+    steps = [each["step"] for each in read_json(run / "report.json")["curves"]["candidates"]]
+
+    def weights_of(name, **options):
+        eartune.average(run, tmp_path / name, score=False, **options)
+        return load_file(tmp_path / name / "model.safetensors")
+
+    base, whole = load_file(moved_back / "base/model/model.safetensors"), weights_of("whole", steps=steps)
     assert max((whole[name] - base[name]).abs().max() for name in base) > 1e-3
-    for name in base:
-        torch.testing.assert_close(half[name], (base[name] + whole[name]).float() / 2)
-        torch.testing.assert_close(half[name], exported[name])
+    halfway = {name: (base[name] + whole[name]) / 2 for name in base}
+    torch.testing.assert_close(weights_of("half", steps=steps, base_weight=0.5), halfway)
+    exported = load_file(run / "model/model.safetensors")
+    torch.testing.assert_close(weights_of("chosen", steps=steps[-1:], base_weight=0.5), exported)
 
     eartune.export(run, tmp_path / "adapter", format="adapter")
     merged, apart = (logits(load_model(folder, recipe_with({}))) for folder in (run, tmp_path / "adapter"))
     torch.testing.assert_close(apart, merged, atol=1e-4, rtol=1e-4)
+
+
+def test_a_mean_is_written_unscored_when_the_runs_audio_is_gone(moved_back, tmp_path):
+    audio = (moved_back / "audio").rename(tmp_path / "elsewhere")
+    try:
+        result = eartune.average(moved_back / "run", tmp_path / "mean")
+    finally:
+        audio.rename(moved_back / "audio")
+    assert result["dev"] is None and "not scored" in result["warnings"][0]
+    assert (tmp_path / "mean/model.safetensors").is_file()

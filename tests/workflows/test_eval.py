@@ -55,7 +55,7 @@ def test_eval_resumes_and_never_overwrites_other_work(finished, data, tmp_path, 
     assert [row["id"] for row in load_predictions(out)] == [example.id for example in read_examples(data["test"])]
     with pytest.raises(EartuneError, match="--overwrite"):
         eartune.eval(finished, data["test"], out, prompt="Other.")
-    with pytest.raises(EartuneError, match="must name a new file"):
+    with pytest.raises(EartuneError, match="one of the inputs"):
         eartune.eval(finished, data["test"], data["test"], overwrite=True)
     assert eartune.eval(finished, data["dev"], out, overwrite=True)["rows"] == 40 and asked[-1] == 40
 

@@ -7,7 +7,7 @@ from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import read_json, write_json, write_json_lines
 from eartune.data.read import read_examples
 from eartune.decoding.probe import PROBE_FILE
-from eartune.results.score import summarize
+from eartune.reporting.summary import describe_run
 
 
 def rows_of(file):
@@ -54,9 +54,9 @@ def test_held_out_labels_never_move_the_weights(short_whisper, sets, tmp_path):
 def test_a_run_shows_the_probe_beside_the_fine_tune(runs):
     report = read_json(runs / "labels/report.json")
     assert report["probe"]["test"]["value"] == 100
-    assert "Probe  accuracy 100.0" in summarize(report)
+    assert "Probe  accuracy 100.0" in describe_run(report)
     report["test"]["tuned"]["value"] = 90
-    assert "better than the fine-tune" in summarize(report)
+    assert "better than the fine-tune" in describe_run(report)
     assert read_json(runs / "rating/report.json")["probe"] is None
 
 
