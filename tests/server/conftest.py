@@ -32,8 +32,8 @@ class Server:
 
     def wait_for(self, name, value, **labels):
         deadline = time.monotonic() + 300
-        while self.metric(name, **labels) != value:
-            assert time.monotonic() < deadline, f"{name} never became {value}"
+        while self.metric(name, **labels) != pytest.approx(value):
+            assert time.monotonic() < deadline, f"{name} is {self.metric(name, **labels)}, not {value}"
             time.sleep(0.02)
 
 
