@@ -4,13 +4,17 @@ import torch
 from running import answer_logits, recipe_with, row_for, tone
 
 from eartune.models.adapt.parts import adapt, trainable
+from eartune.models.audio_encoder import AudioEncoder, EncoderInput
 from eartune.models.loading import compose_model, load_model
-from eartune.training.backward import enter_training, token_losses
+from eartune.recipe.resolved import Resolved
+from eartune.training.backward import accumulate
 from eartune.training.batches import make_batch
 from eartune.training.defaults import choose_parts
 from eartune.training.optimizer import make_optimizer
 
 WAVES, TEXTS = [tone(9_000, 0), tone(5_000, 1)], ["one two", "no"]
+# A run derives these from its training set.
+SCHEDULE = {"train.epochs": 1, "train.tokens_per_step": 512, "train.warmup_steps": 0, "connector.align_epochs": 0}
 
 
 def adapted(*folders, **settings):
@@ -18,19 +22,18 @@ def adapted(*folders, **settings):
     dotted = {name.replace("_", ".", 1): value for name, value in settings.items()}
     recipe = recipe_with({"lora.rank": 4, "lora.targets": "all"} | dotted)
     model = load_model(*folders, recipe) if len(folders) == 1 else compose_model(*folders, recipe)
-    recipe = choose_parts(model, recipe, acoustic=False, transcribes=True)
+    recipe = choose_parts(model, recipe, acoustic=False, transcribes=True).with_defaults(SCHEDULE)
+    recipe = Resolved.from_flat(recipe.flat())
     torch.manual_seed(0)
     adapt(model, recipe)
     return model, recipe
 
 
-def backward(model):
-    enter_training(model)
+def backward(model, recipe):
     torch.manual_seed(1)
-    batch = make_batch(model, [row_for(model, wave, text) for wave, text in zip(WAVES, TEXTS, strict=True)], [])
-    with model.compute.autocast():
-        clips = model.encode([torch.from_numpy(wave).to(model.compute.device) for wave in WAVES])
-    return float(token_losses(model, batch, clips, 1.0).mean())
+    rows = [row_for(model, wave, text) for wave, text in zip(WAVES, TEXTS, strict=True)]
+    batch = make_batch(model, rows, [EncoderInput(torch.from_numpy(wave)) for wave in WAVES])
+    return float(accumulate(model, batch, AudioEncoder(model), recipe, 1.0).mean())
 
 
 def train(model, recipe, steps):
@@ -39,7 +42,7 @@ def train(model, recipe, steps):
         group["lr"] = group["peak_lr"]
     for _ in range(steps):
         optimizer.zero_grad()
-        losses.append(backward(model))
+        losses.append(backward(model, recipe))
         optimizer.step()
     model.eval()
     return losses

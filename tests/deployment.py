@@ -1,11 +1,13 @@
+"""Fixtures for a tuned model, its export and a server. A test file takes them with `pytest_plugins`."""
+
 import json
 import os
 import sys
 from types import SimpleNamespace
 
 import pytest
-import tones
 import stand_in
+import tones
 
 import eartune
 
@@ -19,15 +21,24 @@ def tone_sets(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tuned(tone_sets, tiny_whisper, tiny_llm, tmp_path_factory):
+def tune(tone_sets, tiny_whisper, tiny_llm, tmp_path_factory):
     """With a prompt that would break a template or a model card which took it for anything but text."""
-    out, window = tmp_path_factory.mktemp("private-run"), {"encoder.window": "padded", "connector.frames_per_token": 15}
-    settings = tones.QUICK | window | {"train.epochs": 8, "train.evaluations": 1, "lora.rank": 8, "lora.alpha": 24}
-    report = eartune.finetune(
-        **tone_sets, encoder=tiny_whisper, llm=tiny_llm, prompt=PROMPT, out=out, settings=settings
-    )
-    assert report["dev"]["tuned"]["value"] == 0
-    return out
+
+    def run(architecture):
+        out = tmp_path_factory.mktemp("private-run")
+        settings = tones.QUICK | {"train.epochs": 8, "train.evaluations": 1, "lora.rank": 8, "lora.alpha": 24}
+        bases = {"encoder": tiny_whisper, "llm": tiny_llm}
+        report = eartune.finetune(**tone_sets, **bases, prompt=PROMPT, out=out, settings=settings | architecture)
+        assert report["dev"]["tuned"]["value"] == 0
+        return out
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def tuned(tune):
+    """With the default encoder window and connector."""
+    return tune({})
 
 
 @pytest.fixture(scope="session")

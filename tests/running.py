@@ -5,7 +5,8 @@ import soundfile
 import torch
 
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, AudioRef, Request
-from eartune.decoding.backends.builtin import BuiltinEngine
+from eartune.decoding.backends.builtin import TorchBackend
+from eartune.decoding.decoder import Decoder
 from eartune.decoding.generation import Limits
 from eartune.models.audio_encoder import AudioEncoder, EncoderInput
 from eartune.models.loading import load_model
@@ -13,16 +14,24 @@ from eartune.recipe.schema import Recipe
 from eartune.training.backward import supervised_states
 from eartune.training.batches import make_batch
 
-RECIPE = Recipe(device="auto", dtype="float32")
+RECIPE = Recipe(dtype="float32")
 LIMITS = Limits(tokens_per_second=8, split_seconds=None)
 
 
 def recipe_with(settings):
-    return Recipe.from_flat(RECIPE.flat() | settings)
+    return RECIPE.replace(settings)
 
 
 def load(folder):
     return load_model(folder, RECIPE)
+
+
+def decoder_for(model, limits=LIMITS, **options):
+    return Decoder(TorchBackend(model, **options), model.processor, limits)
+
+
+def requests_of(examples):
+    return [Request(example.id, example.audio, TRANSCRIBE) for example in examples]
 
 
 def tone(samples, seed=0):
@@ -51,7 +60,7 @@ def answer_logits(model, waves, texts):
 
 
 def transcripts(model, requests):
-    answers = {answer.id: answer for answer in BuiltinEngine(model, LIMITS).generate(requests)}
+    answers = {answer.id: answer for answer in decoder_for(model).generate(requests)}
     return [(answers[request.id].text, answers[request.id].finish_reason) for request in requests]
 
 

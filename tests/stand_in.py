@@ -128,7 +128,7 @@ class Handler(BaseHTTPRequestHandler):
         asked, tokenizer = json.loads(body), model.processor.tokenizer
         parts = asked["messages"][-1]["content"]
         waves = [wave_of(base64.b64decode(part["input_audio"]["data"])) for part in parts if "input_audio" in part]
-        prompt, embeddings = model.forward_packed(asked["messages"], waves)
+        prompt, embeddings = model.read(asked["messages"], waves)
         stops = json.loads((folder / "generation_config.json").read_text())["eos_token_id"]
         tokens, likeliest = greedy(model.llm, embeddings, asked["max_tokens"], stops)
         steps = [{"top_logprobs": [{"token": t, "logprob": v} for t, v in step.items()]} for step in likeliest]

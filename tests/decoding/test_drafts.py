@@ -1,16 +1,18 @@
-"""Drafts, guesses and a live feed change when tokens are computed, and never which."""
+"""Drafts, replayed steps and a live feed change when tokens are computed, and never which."""
+
+from types import SimpleNamespace
 
 import pytest
-from eartune.engines import jobs as jobs_module
-from eartune.tasks.requests import make_request
 from random_models import save_llm
+from running import decoder_for, requests_of
 from transformers import Lfm2Config, MistralConfig
 
-from eartune.core.records import TRANSCRIBE
+from eartune.decoding import generation as generation_module
 from eartune.decoding.backends.batcher import Batcher
-from eartune.decoding.backends.builtin import BuiltinEngine
-from eartune.decoding.drafts import START, as_characters, guess
+from eartune.decoding.backends.stepper import GraphStepper
+from eartune.decoding.drafts import START, as_characters, propose
 from eartune.decoding.generation import Limits
+from eartune.decoding.search import GreedySearch
 from eartune.models.loading import load_model
 from eartune.recipe.load import load_recipe
 
@@ -24,26 +26,25 @@ def steps(monkeypatch):
 
 @pytest.fixture
 def requests(examples_of):
-    return [make_request(example, TRANSCRIBE) for example in examples_of(0.5, 3, 1, 2, 0.7)]
+    return requests_of(examples_of(0.5, 3, 1, 2, 0.7))
 
 
 def tokens_of(model, requests, drafts=None):
-    engine = BuiltinEngine(model, Limits(8, None), rows=3)
-    engine.guesses = drafts is not None
-    jobs = [engine.jobs_for(request)[0] for request in requests]
-    for job, draft in zip(jobs, drafts or (), strict=False):
-        job.draft = START + as_characters(draft)
-    list(engine.run(jobs))
-    return [(job.tokens, job.finish_reason) for job in jobs]
+    decoder = decoder_for(model, Limits(8, None), rows=3, search=GreedySearch(drafts=drafts is not None))
+    generations = [decoder.split(request)[0] for request in requests]
+    for each, draft in zip(generations, drafts or (), strict=False):
+        each.draft = START + as_characters(draft)
+    list(decoder.backend.run(generations))
+    return [(each.tokens, each.finish_reason) for each in generations]
 
 
-def test_a_guess_continues_the_draft_or_a_loop():
+def test_a_proposal_continues_the_draft_or_a_loop():
     draft = START + as_characters([1, 2, 3, 4, 5, 6])
-    assert guess([], draft, 3) == [1, 2, 3]
-    assert guess([1, 9], draft, 3) == []
-    assert guess([1, 9, 3], draft, 9) == [4, 5]
-    assert guess([7, 8, 7, 8], "", 5) == []
-    assert guess([7, 8, 7, 8, 7, 8], "", 5) == [7, 8, 7, 8, 7]
+    assert propose([], draft, 3) == [1, 2, 3]
+    assert propose([1, 9], draft, 3) == []
+    assert propose([1, 9, 3], draft, 9) == [4, 5]
+    assert propose([7, 8, 7, 8], "", 5) == []
+    assert propose([7, 8, 7, 8, 7, 8], "", 5) == [7, 8, 7, 8, 7]
 
 
 @pytest.mark.parametrize("kind", ["composed", "sliding window", "whisper"])
@@ -66,40 +67,59 @@ def test_no_draft_changes_an_answer_and_a_near_one_saves_steps(kind, build, tiny
 
 def test_text_drafts_serve_a_trained_models_long_clips(finished, examples_of, steps):
     model = load_model(finished / "model", load_recipe(None, {"dtype": "float32", "cuda_graphs": False}))
-    requests = [make_request(example, TRANSCRIBE) for example in examples_of(0.3, 0.7, 1.2, 0.4, 0.8, 4)]
-    engine = BuiltinEngine(model, Limits(4, 1.5))
-    assert len(engine.jobs_for(requests[-1])) > 1
-    expected = {answer.id: answer for answer in engine.generate(requests)}
+    requests = requests_of(examples_of(0.3, 0.7, 1.2, 0.4, 0.8, 4))
+    decoder = decoder_for(model, Limits(4, 1.5))
+    assert len(decoder.split(requests[-1])) > 1
+    expected = {answer.id: answer for answer in decoder.generate(requests)}
     drafts = {name: answer.text for name, answer in expected.items()}
-    assert {answer.id: answer for answer in engine.generate(requests, drafts)} == expected
+    assert {answer.id: answer for answer in decoder.generate(requests, drafts)} == expected
     steps.clear()
-    list(engine.generate(requests[:-1], drafts))
+    list(decoder.generate(requests[:-1], drafts))
     assert not steps
 
 
 def test_whisper_without_a_language_and_padded_models_take_drafts(build, tiny_whisper, requests, tmp_path):
     padded, _ = build(llm=save_llm(tmp_path / "llm", Lfm2Config, layer_types=["conv", "full_attention"]))
     for model in (padded, load_model(tiny_whisper, load_recipe(None, {"dtype": "float32"}))):
-        engine = BuiltinEngine(model, Limits(0, None))
-        assert list(engine.generate(requests[:1], {"0": "one <|im_end|> two"})) == list(engine.generate(requests[:1]))
+        decoder = decoder_for(model, Limits(0, None))
+        assert list(decoder.generate(requests[:1], {"0": "one <|im_end|> two"})) == list(decoder.generate(requests[:1]))
 
 
-def test_a_cancelled_job_frees_its_slot_for_one_that_came_later(build, requests):
-    engine = BuiltinEngine(build()[0], Limits(0, None))
-    first, second, alone = (engine.jobs_for(requests[index])[0] for index in (0, 1, 1))
-    waiting = [(job, [engine.audio_encoder.fetch(job.audio[0])]) for job in (second, first)]
-    for job in engine.stream(lambda idle: waiting.pop() if waiting else None, rows=1):
-        job.cancelled = job is first and len(job.tokens) == 3
-    list(engine.run([alone]))
+def test_a_cancelled_generation_frees_its_slot_for_one_that_came_later(build, requests):
+    decoder = decoder_for(build()[0], Limits(0, None))
+    first, second, alone = (decoder.split(requests[index])[0] for index in (0, 1, 1))
+    waiting = [(each, [decoder.backend.encoder.fetch(each.request.audio[0])]) for each in (second, first)]
+    for each in decoder.backend.stream(lambda idle: waiting.pop() if waiting else None, rows=1):
+        each.cancelled = each is first and len(each.tokens) == 3
+    list(decoder.backend.run([alone]))
     assert (len(first.tokens), first.finish_reason) == (3, None)
     assert second.tokens == alone.tokens
 
 
 def test_pauses_are_found_once_for_each_content(build, examples_of, monkeypatch):
-    real, searches = jobs_module.split_at_pauses, []
-    monkeypatch.setattr(jobs_module, "split_at_pauses", lambda *given: searches.append(1) or real(*given))
-    engine, request = BuiltinEngine(build()[0], Limits(0, 1)), make_request(examples_of(3)[0], TRANSCRIBE)
-    pieces = len(engine.jobs_for(request))
-    assert (len(engine.jobs_for(request)), len(searches)) == (pieces, 1)
+    real, searches = generation_module.cut_for_transcript, []
+    monkeypatch.setattr(generation_module, "cut_for_transcript", lambda *given: searches.append(1) or real(*given))
+    decoder, request = decoder_for(build()[0], Limits(0, 1)), requests_of(examples_of(3))[0]
+    pieces = len(decoder.split(request))
+    assert (len(decoder.split(request)), len(searches)) == (pieces, 1)
     examples_of(9)
-    assert len(engine.jobs_for(request)) > pieces
+    assert len(decoder.split(request)) > pieces
+
+
+def test_steps_of_a_graphs_fixed_shape_give_the_same_tokens(build, requests, monkeypatch):
+    """The recording itself needs a GPU. This one computes afresh, from the same inputs into the same output."""
+
+    def record(stepper, inputs, rows, span):
+        hidden = stepper._run(inputs, rows, span)
+        graph = SimpleNamespace(replay=lambda: hidden.copy_(stepper._run(inputs, rows, span)))
+        stepper._graphs[rows, span], stepper._allocations = (graph, inputs, hidden), stepper._cache.allocations
+        shapes.add((rows, span))
+
+    model, shapes = build()[0], set()
+    model.capturable = False
+    expected = tokens_of(model, requests)
+    monkeypatch.setattr(GraphStepper, "_record", record)
+    model.capturable = True
+    assert tokens_of(model, requests) == expected
+    assert tokens_of(model, requests, [tokens[:5] for tokens, _ in expected]) == expected
+    assert shapes

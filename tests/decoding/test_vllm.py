@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import signal
@@ -9,28 +8,27 @@ from pathlib import Path
 
 import psutil
 import pytest
+import stand_in
 import tones
 import torch
 from adapting import adapted, disturb
-import stand_in
-from tiny_families import BUILDERS, edit_tensors
-from running import load
 from random_models import save_llm
+from running import decoder_for, load
+from tiny_families import BUILDERS, edit_tensors
 from transformers import AutoModelForCausalLM, BambaConfig
 
 import eartune
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.records import TRANSCRIBE, AudioRef, Request
-from eartune.decoding.backends.builtin import BuiltinEngine
-from eartune.decoding.backends.routes import AudioRoute
-from eartune.decoding.backends.server import Server
-from eartune.decoding.generation import Limits
+from eartune.decoding.backends.builtin import TorchBackend
 from eartune.evaluation.serving import on_vllm
 from eartune.exporters.ultravox.vllm_files import write_llm_alone
 from eartune.models.loading import compose_model
 from eartune.models.processor import AUDIO
-from eartune.recipe.schema import VLLM, Recipe
+from eartune.recipe.schema import Recipe
 from eartune.results.store import load_predictions
+
+pytest_plugins = ["deployment"]
 
 
 @pytest.fixture
@@ -66,7 +64,7 @@ def assert_stopped(starts):
 
 
 @pytest.mark.parametrize("route", ["embeddings", "audio"])
-def test_each_route_writes_the_built_in_engines_hypotheses(evaluate, server, tuned, ultravox, route):
+def test_each_route_writes_the_built_in_back_ends_hypotheses(evaluate, server, tuned, ultravox, route):
     server.folder = ultravox if route == "audio" else server.folder
     server.metrics = stand_in.metrics(prefix_cache=True, speculative=3)
     score, texts = evaluate({"vllm.url": server.url})
@@ -111,7 +109,7 @@ def test_a_server_that_builds_another_prompt_is_refused(evaluate, server, ultrav
 
 
 def test_failures_are_retried_a_few_times_and_the_rest_resumes(evaluate, server, tuned, tmp_path):
-    # The test for hearing, 8 probes and 5 rows get through, one of them at the second try.
+    # The test for audio input, 8 probes and 5 rows get through, one of them at the second try.
     server.fault = lambda count: 503 if count == 11 or count > 15 else None
     with pytest.raises(EartuneError, match="answered 503"):
         evaluate({"vllm.url": server.url, "vllm.concurrency": 1})
@@ -130,8 +128,9 @@ def test_mamba_layers_are_refused_the_settings_that_change_answers(server, tiny_
 
     def open_with(metrics):
         server.metrics = metrics
-        with on_vllm(BuiltinEngine(model, Limits(1, None)), VLLM(url=server.url, route="embeddings")) as engine:
-            return engine.settings["mamba_cache_mode"]
+        recipe = Recipe.from_flat({"vllm.url": server.url, "vllm.route": "embeddings"})
+        with on_vllm(TorchBackend(model), recipe) as backend:
+            return backend.settings["mamba_cache_mode"]
 
     assert open_with(stand_in.metrics(True, "all", 2)) == "all"
     assert open_with(stand_in.metrics(True, "align", 1)) == "align"
@@ -192,10 +191,11 @@ def test_a_server_that_fails_shows_its_log_and_leaves_no_worker(evaluate, instal
 def test_no_server_outlives_eartune(installed_vllm, tmp_path, ending):
     script = """
 import pathlib, signal, sys, time
-from eartune.decoding.backends import server
-from eartune.decoding.backends import vllm
+from eartune.decoding.backends import server, vllm
+from eartune.recipe.schema import Recipe
+recipe = Recipe.from_flat({"vllm.python": sys.executable})
 signal.signal(signal.SIGINT, signal.default_int_handler)
-with server.scratch_folder() as scratch, vllm.start_vllm(pathlib.Path(), [], vllm.VLLM(python=sys.executable), scratch):
+with server.scratch_folder() as scratch, vllm.start_vllm(pathlib.Path(), [], recipe, scratch):
     print(flush=True)
     time.sleep(600)
 """
@@ -208,21 +208,20 @@ with server.scratch_folder() as scratch, vllm.start_vllm(pathlib.Path(), [], vll
 @pytest.mark.parametrize("family", ["qwen3_asr", "glm_asr"])
 def test_a_familys_own_template_makes_the_trained_prompt_of_the_chat(family, tone_sets, tmp_path):
     BUILDERS[family](tmp_path)
-    own = BuiltinEngine(load(tmp_path), Limits(1, None))
-    clips, processor = (AudioRef(str(tone_sets["dev"].parent / "audio/dev-0.flac")),), own.processor
-    route = AudioRoute(own, Server(None, "tuned", "vllm"))
+    decoder = decoder_for(load(tmp_path))
+    clips, processor = (AudioRef(str(tone_sets["dev"].parent / "audio/dev-0.flac")),), decoder.processor
     for request in (Request("", clips, TRANSCRIBE, language="en"), Request("", clips, "Names: Ada.", "Be exact.")):
-        (job,) = own.jobs_for(request)
-        turns = route.turns_for(job, request)
+        (generation,) = decoder.split(request)
+        turns = processor.chat_turns(request, [{"type": "audio"}])
         for turn in turns:
-            parts = turn["content"] if isinstance(turn["content"], list) else processor.content(turn["content"])
-            turn["content"] = json.loads(json.dumps(parts).replace('"type": "input_audio"', '"type": "audio"'))
+            if isinstance(turn["content"], str):
+                turn["content"] = processor.content(turn["content"])
         goes_on = turns[-1]["role"] == "assistant"
         options = {"continue_final_message": goes_on, "add_generation_prompt": not goes_on, "tokenize": False}
         built = processor.tokenize(
             processor.tokenizer.apply_chat_template(turns, chat_template=processor.template, **options)
         )
-        assert [t for t in built if t != processor.audio_id] == [t for t in job.row.prompt if t != AUDIO]
+        assert [t for t in built if t != processor.audio_id] == [t for t in generation.row.prompt if t != AUDIO]
 
 
 def test_a_nemo_models_llm_is_written_alone_with_its_lora_merged(tmp_path):

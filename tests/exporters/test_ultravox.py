@@ -4,13 +4,12 @@ from dataclasses import asdict
 
 import numpy as np
 import pytest
+import stand_in
 import tones
 import torch
 from adapting import adapted, train
-import stand_in
-from eartune.engines.served.llama_cpp import start_llama_cpp
-from tiny_families import edit_json
 from random_models import CHATML, save_llm
+from tiny_families import edit_json
 from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig, Qwen2Config, Qwen3Config
 
 import eartune
@@ -19,6 +18,7 @@ from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import EartuneError
 from eartune.core.records import AudioRef, Request
 from eartune.decoding.backends.routes import audio_part
+from eartune.exporters.gguf import GGUF_AUDIO, GGUF_LLM, GgufExporter
 from eartune.exporters.ultravox.chat_template import AUDIO_TOKEN, serving_template
 from eartune.exporters.ultravox.gguf_files import write_gguf
 from eartune.models.chat import ChatProcessor
@@ -27,17 +27,25 @@ from eartune.models.loading import compose_model, load_model
 from eartune.models.processor import AUDIO, CLIP
 from eartune.recipe.schema import Recipe
 
+pytest_plugins = ["deployment"]
+
 needs_llama_cpp = pytest.mark.skipif(not shutil.which("llama-server"), reason="llama-server is not on PATH")
 THINKING = "\n" + CHATML + "{% if enable_thinking is false %}<think></think>{% endif %}"
 LLAMA3_ROPE = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "original_max_position_embeddings": 32}
 
 
 @pytest.fixture(scope="module")
-def for_llama_cpp(tuned, tmp_path_factory):
-    """The files of a run that went on from `tuned` under llama.cpp's window."""
-    run = shutil.copytree(tuned, tmp_path_factory.mktemp("on") / "run")
+def padded(tune):
+    """These runtimes compute the real padding, and llama.cpp needs a connector whose stack divides its window."""
+    return tune({"encoder.window": "padded", "connector.frames_per_token": 15})
+
+
+@pytest.fixture(scope="module")
+def for_llama_cpp(padded, tmp_path_factory):
+    """The files of a run that went on from `padded` under llama.cpp's window."""
+    run = shutil.copytree(padded, tmp_path_factory.mktemp("on") / "run")
     edit_json(run / "model/config.json", lambda config: config | {"window": "llama_cpp"})
-    edit_json(run / "run.json", lambda stored: stored | {"bases": [asdict(BaseRef.of(tuned / "model"))]})
+    edit_json(run / "run.json", lambda stored: stored | {"bases": [asdict(BaseRef.of(padded / "model"))]})
     (run / "recipe.yaml").write_text((run / "recipe.yaml").read_text().replace("window: padded", "window: llama_cpp"))
     return run
 
@@ -59,16 +67,17 @@ def test_a_server_builds_the_trained_prompt_from_any_clients_messages(tiny_llm, 
         assert built.replace(marker, CLIP).replace(AUDIO_TOKEN, CLIP) == trained
 
 
-def test_the_vllm_export_computes_the_models_embeddings(tuned, ultravox):
-    model, wave = load_model(tuned, Recipe(dtype="float32")), tones.speak(["one", "four"], np.random.default_rng(0))
+def test_the_vllm_export_computes_the_models_embeddings(padded, tmp_path):
+    eartune.export(padded, ultravox := tmp_path / "export", format="vllm")
+    model, wave = load_model(padded, Recipe(dtype="float32")), tones.speak(["one", "four"], np.random.default_rng(0))
     ids = torch.tensor(model.processor.prompt_ids(Request("", (AudioRef(""),), model.info.prompt), [len(wave)]))
     own = model.embed(ids, (ids == AUDIO).nonzero()[:, 0], model.encode([torch.from_numpy(wave)]))
     _, served = stand_in.load(ultravox).read([{"role": "user", "content": [{"type": "audio"}]}], [wave])
     torch.testing.assert_close(served, own, atol=1e-3, rtol=0)
 
 
-def test_a_model_that_a_format_cannot_express_is_refused_with_the_setting(tuned, tiny_whisper, tmp_path):
-    run = shutil.copytree(tuned, tmp_path / "run")
+def test_a_model_that_a_format_cannot_express_is_refused_with_the_setting(padded, tiny_whisper, tmp_path):
+    run = shutil.copytree(padded, tmp_path / "run")
     original = json.loads((run / "model/config.json").read_text())
     for form, changed, fix in [
         ("gguf", {}, "--model RUN --set encoder.window=llama_cpp"),
@@ -85,8 +94,8 @@ def test_a_model_that_a_format_cannot_express_is_refused_with_the_setting(tuned,
         load_model(tiny_whisper, Recipe.from_flat({"encoder.window": "llama_cpp"}))
 
 
-def test_the_llama_cpp_window_teaches_both_builds_and_survives_an_adapter(tuned, for_llama_cpp, tmp_path):
-    first, *_, last = train(*adapted(tuned, encoder_window="llama_cpp", llm_lr=5e-3), steps=4)
+def test_the_llama_cpp_window_teaches_both_builds_and_survives_an_adapter(padded, for_llama_cpp, tmp_path):
+    first, *_, last = train(*adapted(padded, encoder_window="llama_cpp", llm_lr=5e-3), steps=4)
     assert last < first
     assert 400 < sum(count_windows(tenths * 160) == 2 for tenths in range(1, 1001)) < 600
     assert count_windows(16_000 * 61) == 3
@@ -94,9 +103,9 @@ def test_the_llama_cpp_window_teaches_both_builds_and_survives_an_adapter(tuned,
     assert load_model(tmp_path, Recipe()).architecture.window == "llama_cpp"
 
 
-def test_every_model_has_a_card_and_no_private_path_or_transcript(tuned, for_llama_cpp, tmp_path):
+def test_every_model_has_a_card_and_no_private_path_or_transcript(padded, for_llama_cpp, tmp_path):
     run = shutil.copytree(for_llama_cpp, tmp_path / "run")
-    (base := shutil.copytree(tuned / "model", tmp_path / "private-base") / "README.md").write_text(
+    (base := shutil.copytree(padded / "model", tmp_path / "private-base") / "README.md").write_text(
         "---\nlicense: cc-by-4.0\n---\nSECRET notes"
     )
 
@@ -117,15 +126,15 @@ def test_every_model_has_a_card_and_no_private_path_or_transcript(tuned, for_lla
         # An adapter has to say where its base is.
         files = [f for f in (tmp_path / form).rglob("*") if f.is_file() and f.name != "eartune_adapter.json"]
         assert not [f for f in files for secret in (b"SECRET", b"private-", b"pytest-") if secret in f.read_bytes()]
-    assert "a local model" in (tuned / "model/README.md").read_text()
+    assert "a local model" in (padded / "model/README.md").read_text()
 
 
 @needs_llama_cpp
-def test_llama_cpp_hears_a_quiet_clip_as_the_model_does(for_llama_cpp, tone_sets, tmp_path, monkeypatch):
+def test_llama_cpp_answers_a_quiet_clip_as_the_model_does(for_llama_cpp, tone_sets, tmp_path, monkeypatch):
     eartune.export(for_llama_cpp, tmp_path / "gguf", format="gguf")
     model = load_model(for_llama_cpp, Recipe(dtype="float32"))
     wave = 0.1 * tones.speak(["two"], np.random.default_rng(0))
-    with start_llama_cpp(tmp_path / "gguf", tmp_path / "scratch") as server:
+    with GgufExporter().serve(tmp_path / "gguf", model, Recipe(), tmp_path / "scratch") as server:
         result = eartune.verify(for_llama_cpp, server.endpoint.url, tone_sets["dev"], rows=1)
         asked = {"messages": [{"role": "user", "content": [audio_part(wave)]}], "max_tokens": 1, "temperature": 0}
         asked |= {"model": server.name, "logprobs": True, "top_logprobs": 5}
@@ -153,11 +162,11 @@ def test_llama_cpp_computes_each_kind_of_llm(tiny_whisper, tmp_path, kind, sizes
     recipe = Recipe.from_flat({"encoder.window": "llama_cpp", "dtype": "float32"})
     model = compose_model(tiny_whisper, save_llm(tmp_path / "llm", kind, **sizes), recipe)
     model.export(tmp_path / "merged")
-    write_gguf(tmp_path / "merged", tmp_path / "gguf")
+    write_gguf(tmp_path / "merged", tmp_path / "gguf" / GGUF_LLM, tmp_path / "gguf" / GGUF_AUDIO)
     text = "<|im_start|>Transcribe  the audio: 12345, né\n" * 3
     ids = torch.tensor([model.processor.tokenize(text)])
     own = AutoModelForCausalLM.from_pretrained(tmp_path / "llm")(ids).logits[0, -1].log_softmax(-1)
-    with start_llama_cpp(tmp_path / "gguf", tmp_path / "scratch") as server:
+    with GgufExporter().serve(tmp_path / "gguf", model, Recipe(), tmp_path / "scratch") as server:
         url, asked = server.endpoint.url.replace("/v1", "/completion"), {"prompt": text, "n_predict": 1, "n_probs": 5}
         answer = server.endpoint.call(lambda client: client.post(url, body=asked | {"temperature": 0}, cast_to=object))
     assert answer["tokens_evaluated"] == ids.shape[1]

@@ -3,8 +3,8 @@ import sys
 import pytest
 import torch
 from adapting import adapted, backward, disturb, logits, train
-from running import distance, load
 from random_models import save_llm
+from running import distance, load
 from transformers import GPT2Config, Qwen3MoeConfig
 
 from eartune.core.errors import EartuneError
@@ -60,9 +60,9 @@ def test_the_originals_stay_in_host_memory_when_the_device_has_no_room(tiny_salm
 def test_the_backward_pass_keeps_no_expanded_matrix(tiny_salm):
     def kept_matrices(quantize):
         shapes = []
-        model, _ = adapted(tiny_salm, llm_quantize=quantize, dtype="bfloat16")
+        model, recipe = adapted(tiny_salm, llm_quantize=quantize, dtype="bfloat16")
         with torch.autograd.graph.saved_tensors_hooks(lambda t: (shapes.append(sorted(t.shape)), t)[1], lambda t: t):
-            assert backward(model) > 0
+            assert backward(model, recipe) > 0
         return shapes.count([64, 128])
 
     assert kept_matrices(True) == 0 < kept_matrices(False)

@@ -4,14 +4,14 @@ import weakref
 import pytest
 import torch
 from adapting import adapted, disturb, logits
-from tiny_families import edit_tensors
-from running import distance, load
 from random_models import save_llm
+from running import distance, load
 from safetensors.torch import load_file, save_file
+from tiny_families import edit_tensors
 from transformers import AutoModelForCausalLM, GPT2Config
 
 from eartune.core.errors import EartuneError
-from eartune.models.adapt.merge import Change, rewrite_checkpoint, stored_changes
+from eartune.models.adapt.merge import WeightDelta, rewrite_checkpoint, stored_changes
 
 
 def bits(tensor):
@@ -48,7 +48,7 @@ def test_tensors_that_are_never_loaded_survive_bit_for_bit(tmp_path):
         "mtp.empty": torch.zeros(0, 4),
     }
     save_file(unloaded | {"weight": torch.ones(3, dtype=torch.float16)}, tmp_path / "model.safetensors")
-    update = {"weight": Change(lambda: torch.full((3,), 1e-5), is_update=True)}
+    update = {"weight": WeightDelta(lambda: torch.full((3,), 1e-5), is_update=True)}
     rewrite_checkpoint(tmp_path, tmp_path / "out", update, torch.float32)
     written = load_file(tmp_path / "out/model.safetensors")
     assert {name: bits(written[name]) for name in unloaded} == {name: bits(t) for name, t in unloaded.items()}
@@ -66,7 +66,7 @@ def test_only_one_merged_tensor_exists_at_a_time(tmp_path):
         made.append(weakref.ref((tensor := torch.ones(4)).untyped_storage()))
         return tensor
 
-    rewrite_checkpoint(tmp_path, tmp_path / "out", dict.fromkeys(names, Change(compute, False)), torch.float32)
+    rewrite_checkpoint(tmp_path, tmp_path / "out", dict.fromkeys(names, WeightDelta(compute, False)), torch.float32)
     assert len(alive) == 8
     assert max(alive) <= 1
 
@@ -95,7 +95,7 @@ def test_a_trained_tensor_with_no_place_in_the_base_is_refused(tiny_whisper, tin
     model, _ = adapted(tiny_whisper, tiny_llm, llm_train="full")
     stored = load_file(tiny_llm / "model.safetensors").keys() - {"model.norm.weight"}
     with pytest.raises(EartuneError, match=r"model\.norm\.weight has no place"):
-        stored_changes(model.llm, stored, tiny_llm)
+        stored_changes(model.llm, tiny_llm, stored)
 
 
 def test_a_run_inside_the_base_folder_is_not_exported_with_it(tmp_path):

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from adapting import adapted, backward, disturb, moved, snapshot, train
 from random_models import save_llm
 from transformers import Qwen2MoeConfig
 
+from eartune.checkpoint.families.registry import FAMILIES
 from eartune.core.errors import EartuneError
 from eartune.models.adapt.parts import adapt, trainable
 
@@ -58,10 +61,10 @@ def test_routers_and_routed_experts_stay_frozen(tiny_whisper, tmp_path, mode):
         assert any(shared in name for name in moved(model.llm, before))
 
 
-def test_a_family_can_spare_more_layers(tiny_salm):
+def test_a_family_can_spare_more_layers(tiny_salm, monkeypatch):
     model, recipe = adapted(tiny_salm, llm_train="frozen")
-    model.spec.never_trained = r"^model\.layers\.1\.mlp\."
-    adapt(model, recipe.from_flat(recipe.flat() | {"llm.train": "top", "llm.top_layers": 1}))
+    monkeypatch.setitem(FAMILIES, "salm", replace(model.spec, never_trained=r"^model\.layers\.1\.mlp\."))
+    adapt(model, recipe.replace({"llm.train": "top", "llm.top_layers": 1}))
     assert {name.split(".")[3] for name in trainable(model.llm)} == {
         "self_attn",
         "input_layernorm",
@@ -85,10 +88,10 @@ def test_a_policy_that_would_train_less_than_it_says_is_refused(tiny_salm, setti
 def test_gradient_checkpointing_recomputes_and_gives_the_same_gradients(tiny_salm):
     gradients, passes = [], []
     for checkpointing in (False, True):
-        model, _ = adapted(tiny_salm, encoder_train="full", train_gradient_checkpointing=checkpointing)
+        model, recipe = adapted(tiny_salm, encoder_train="full", train_gradient_checkpointing=checkpointing)
         for layer in (model.encoder.parakeet.layers[0], model.decoder.layers[0]):
             layer.self_attn.register_forward_pre_hook(lambda *_, key=checkpointing: passes.append(key))
-        backward(disturb(model))
+        backward(disturb(model), recipe)
         gradients.append({name: parameter.grad for name, parameter in trainable(model).items()})
     assert (passes.count(False), passes.count(True)) == (2, 4)
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)

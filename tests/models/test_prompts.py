@@ -70,7 +70,7 @@ def test_placeholders_equal_embeddings_at_every_boundary(build, window, kind, fr
 
 
 @torch.no_grad()
-def test_audio_after_30_seconds_is_heard(build):
+def test_audio_after_30_seconds_is_encoded(build):
     model, _ = build()
     wave = 0.1 * torch.randn(35 * 16_000, device=model.compute.device)
     changed = torch.cat([wave[: 33 * 16_000], torch.zeros_like(wave[33 * 16_000 :])])

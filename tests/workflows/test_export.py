@@ -7,16 +7,17 @@ import pytest
 import tones
 import torch
 from adapting import adapted, disturb, logits
-from tiny_families import edit_json, edit_tensors
+from random_salm import save_salm
 from running import distance, load
 from safetensors.torch import load_file
+from tiny_families import edit_json, edit_tensors
 from transformers import WhisperForConditionalGeneration
 from typer.testing import CliRunner
 
 import eartune
 from eartune.cli.main import build_app
 from eartune.core.errors import EartuneError, UsageError
-from eartune.models.adapt.merge import Change, rewrite_checkpoint
+from eartune.models.adapt.merge import WeightDelta, rewrite_checkpoint
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 
@@ -59,10 +60,10 @@ def composed_run(finetune, tiny_whisper, tiny_llm):
 
 
 @pytest.fixture
-def four_bit_job(tiny_salm, tmp_path):
+def four_bit_inputs(tmp_path):
     """Normalizing each band over time would erase a steady tone."""
     pytest.importorskip("bitsandbytes")
-    folder = shutil.copytree(tiny_salm, tmp_path / "salm")
+    folder = save_salm(tmp_path / "salm")
     config = json.loads((folder / "config.json").read_text())
     config["perception"]["preprocessor"]["normalize"] = None
     (folder / "config.json").write_text(json.dumps(config))
@@ -90,10 +91,10 @@ def test_a_lora_adapter_pins_the_hub_commit_and_loads_in_peft(whisper_run, adapt
     torch.testing.assert_close(merged.merge_and_unload().state_dict(), expected)
 
 
-def test_an_adapter_is_the_runs_model_with_its_card_and_its_allowed_words(whisper_run, adapter, snapshot):
+def test_an_adapter_is_the_runs_model_with_its_info_and_its_allowed_words(whisper_run, adapter, snapshot):
     model, whole, base = load(adapter), load(whisper_run), load(snapshot)
     assert distance(logits(model), logits(whole)) < 1e-4 < 0.1 < distance(logits(model), logits(base))
-    assert model.info == whole.card
+    assert model.info == whole.info
     banned = [each.llm.generation_config.suppress_tokens for each in (model, whole, base)]
     assert banned[0] == banned[1] != banned[2]
 
@@ -156,8 +157,8 @@ def test_whole_exports_go_only_to_a_new_folder_and_in_the_bases_layout(whisper_r
     assert list(tmp_path.iterdir()) == [out]
 
 
-def test_a_four_bit_run_is_scored_and_exported_at_full_precision(finetune, four_bit_job, tmp_path):
-    run = finetune(**four_bit_job)
+def test_a_four_bit_run_is_scored_and_exported_at_full_precision(finetune, four_bit_inputs, tmp_path):
+    run = finetune(**four_bit_inputs)
     checks = {check["name"]: check["status"] for check in json.loads((run / "report.json").read_text())["checks"]}
     assert checks["Export"] == "passed"
     assert "4-bit training" in checks
@@ -168,11 +169,11 @@ def test_a_four_bit_run_is_scored_and_exported_at_full_precision(finetune, four_
         eartune.export(run, tmp_path / "other", format="transformers")
 
 
-def test_a_four_bit_run_discards_an_export_that_is_slightly_off(finetune, four_bit_job, monkeypatch):
+def test_a_four_bit_run_discards_an_export_that_is_slightly_off(finetune, four_bit_inputs, monkeypatch):
     def merge_too_little(base, folder, changed, dtype):
-        scaled = {name: Change(lambda c=c: 0.95 * c.tensor(), True) for name, c in changed.items() if c.is_update}
+        scaled = {name: WeightDelta(lambda c=c: 0.95 * c.tensor(), True) for name, c in changed.items() if c.is_update}
         rewrite_checkpoint(base, folder, changed | scaled, dtype)
 
     monkeypatch.setattr("eartune.models.families.salm.rewrite_checkpoint", merge_too_little)
     with pytest.raises(EartuneError, match="the export is not the model that was trained"):
-        finetune(**four_bit_job)
+        finetune(**four_bit_inputs)

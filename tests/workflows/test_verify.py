@@ -9,6 +9,8 @@ import eartune
 from eartune.cli.main import build_app
 from eartune.core.errors import EartuneError
 
+pytest_plugins = ["deployment"]
+
 
 @pytest.fixture
 def verify(tuned, tone_sets):

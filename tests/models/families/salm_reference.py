@@ -1,6 +1,6 @@
 """The NeMo SALM for the common suite. NeMo is too heavy to test with, so its reference is Transformers and PEFT.
 
-tests/checkpoints compares with NeMo's own recorded outputs.
+test_salm.py compares with NeMo's own recorded outputs.
 """
 
 import json

@@ -1,6 +1,5 @@
 """What is particular to one family, and the checks that guard the adapter. All weights are random."""
 
-import json
 import shutil
 import sys
 from dataclasses import replace
@@ -9,21 +8,20 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from tiny_families import edit_json, edit_tensors
+from adapting import adapted
 from models.families.references import open_reference
-from running import answer_logits, distance, load, recipe_with, row_for, tone
+from running import answer_logits, distance, load, row_for, tone
+from tiny_families import edit_json, edit_tensors
 from transformers.audio_utils import mel_filter_bank, spectrogram, window_function
 
-from eartune.checkpoint.families.registry import family_of
 from eartune.checkpoint.source import read_header
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
-from eartune.models.adapt.parts import adapt, trainable
+from eartune.models.adapt.parts import trainable
 from eartune.models.families.granite_features import GraniteFeatures
 from eartune.models.families.qwen2_audio import Qwen2Audio, Qwen2AudioProcessor
 
 WAVE = tone(16_000)
-CONFORMER = {"encoder": {"_target_": "nemo.collections.asr.modules.ConformerEncoder"}}
 
 
 @pytest.fixture
@@ -73,26 +71,6 @@ def test_a_family_that_transformers_lacks_asks_for_an_upgrade(checkpoint, monkey
         load(checkpoint("qwen2_audio"))
 
 
-@pytest.mark.parametrize(
-    ("config", "expected"),
-    [
-        ({"perception": CONFORMER}, "salm"),
-        ({"perception": CONFORMER, "model_type": None}, "salm"),
-        ({"perception": CONFORMER, "pe_encoder_config": {"chunk_size_seconds": 40}}, "nemotron"),
-        ({"perception": CONFORMER, "pe_encoder_path": "elsewhere.nemo"}, None),
-        ({"perception": {"encoder": {"_target_": "nemo.collections.asr.modules.TransformerEncoder"}}}, None),
-        ({}, None),
-    ],
-)
-def test_kinds_of_nemo_salm_are_told_apart(tmp_path, config, expected):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "nemo_speechlm"} | config))
-    if expected:
-        assert family_of(tmp_path) == expected
-    else:
-        with pytest.raises(EartuneError, match="a kind that eartune cannot build"):
-            family_of(tmp_path)
-
-
 def test_a_nemotron_of_another_size_is_refused_before_30b_are_built(copy_of):
     folder = copy_of("nemotron")
     edit_json(folder / "config.json", lambda _: {"model_type": "nemo_speechlm", "pe_encoder_config": {"any": 1}})
@@ -101,9 +79,8 @@ def test_a_nemotron_of_another_size_is_refused_before_30b_are_built(copy_of):
 
 
 def test_nemotron_has_thinking_off_and_lora_only_where_it_counts(checkpoint):
-    model = load(checkpoint("nemotron"))
+    model, _ = adapted(checkpoint("nemotron"), connector_train=False)
     assert model.processor.tokenizer.decode(row_for(model, WAVE).prompt[-2:]) == "<think></think>"
-    adapt(model, recipe_with({"llm.train": "lora", "connector.train": False}))
     layers = {name.partition(".mixer.")[2].partition(".lora_")[0] for name in trainable(model)}
     shared = {"shared_experts.up_proj", "shared_experts.down_proj"}
     assert layers == {"in_proj", "q_proj", "k_proj", "v_proj", "o_proj", *shared}
@@ -185,7 +162,7 @@ def test_granites_bundled_lora_is_applied_and_cannot_go_missing(copy_of):
     assert distance(answer_logits(load(folder), [WAVE], ["yes"])[0], with_lora) > 1e-2
 
 
-def test_a_gemma_that_cannot_hear_is_refused(copy_of):
+def test_a_gemma_that_has_no_audio_encoder_is_refused(copy_of):
     folder = copy_of("gemma4")
     edit_json(folder / "config.json", lambda config: config | {"audio_config": None})
     with pytest.raises(EartuneError, match="has no audio encoder"):

@@ -4,17 +4,20 @@ import inspect
 import json
 import re
 import shutil
+from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 import torch
 import transformers
-from tiny_families import edit_json, edit_tensors
+from adapting import adapted, backward, disturb, logits
+from label_speed import brute_force
 from models.families.references import open_reference
 from running import (
-    LIMITS,
     answer_logits,
+    decoder_for,
     distance,
     load,
     recipe_with,
@@ -24,22 +27,25 @@ from running import (
     transcripts,
 )
 from safetensors.torch import load_file
+from tiny_families import edit_json, edit_tensors
 
+import eartune
 from eartune.audio.decode import load_audio
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, AudioRef
-from eartune.decoding.backends.builtin import BuiltinEngine
-from eartune.decoding.generation import make_jobs
-from eartune.models.adapt.parts import adapt, trainable
+from eartune.evaluation.predict import Predictor
+from eartune.models.adapt.four_bit import full_precision
+from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.encoder_cache import EncoderCache, encoder_fingerprint
 from eartune.models.layers.attention import Segments
-from eartune.models.loading import load_model
 from eartune.models.processor import AUDIO
+from eartune.models.scoring import Question
+from eartune.runs.run import Run
+from eartune.tasks.registry import get_task
 from eartune.training.backward import enter_training
-from eartune.training.defaults import choose_parts
 from eartune.training.examples import TrainExample, TrainSet
-from eartune.training.loop import Trainer, memory_waves
+from eartune.training.loop import Trainer, init_padding_memory
 
 UNPACKABLE = {"nemotron"}
 if "logits_scaling" not in inspect.getsource(transformers.GraniteSpeechForConditionalGeneration):
@@ -56,14 +62,6 @@ def requests(tmp_path):
     return [request_for(wave, tmp_path / f"{index}.wav") for index, wave in enumerate(WAVES)]
 
 
-def adapted(folder, settings):
-    model = load_model(folder, recipe := recipe_with({"lora.rank": 8} | settings))
-    recipe = choose_parts(model, recipe, acoustic=False, transcribes=True)
-    torch.manual_seed(0)
-    adapt(model, recipe)
-    return model, recipe
-
-
 def test_logits_equal_upstreams(model, reference):
     (found,) = answer_logits(model, WAVES[:1], TEXTS[:1])
     assert distance(found, reference.logits(WAVES[0], row_for(model, WAVES[0], TEXTS[0]).target)) < 1e-4
@@ -73,8 +71,8 @@ def test_logits_equal_upstreams(model, reference):
 def test_training_decoding_and_upstream_share_one_prompt(model, reference, requests, prompt):
     request = replace(requests[0], prompt=prompt)
     taught = TrainExample(request, TEXTS[0], (len(WAVES[0]),), "here").tokens(model)
-    (job,) = make_jobs(request, model.processor, LIMITS)
-    assert taught.prompt == job.row.prompt == reference.prompt(WAVES[0], prompt)
+    (generation,) = decoder_for(model).split(request)
+    assert taught.prompt == generation.row.prompt == reference.prompt(WAVES[0], prompt)
     assert [token in model.processor.stop_ids for token in taught.target].index(True) == len(taught.target) - 1
     assert model.processor.text(taught.target[:-1]) == TEXTS[0]
 
@@ -98,16 +96,64 @@ def test_a_row_in_a_batch_equals_the_row_alone(family, model):
         assert distance(together, answer_logits(model, [wave], [text])[0]) < 1e-4
 
 
-def test_both_engine_paths_give_upstreams_greedy_tokens(model, reference, requests, monkeypatch):
+def test_packed_and_padded_decoding_give_upstreams_greedy_tokens(model, reference, requests, monkeypatch):
     stops, limit = model.processor.stop_ids, 10
     expected = [reference.generate(wave, limit) for wave in WAVES]
     expected = [tokens[: [*(token in stops for token in tokens), True].index(True)] for tokens in expected]
     assert any(expected)
     for unpackable in {model.unpackable, "this test says so"}:
         monkeypatch.setattr(model, "unpackable", unpackable)
-        jobs = [replace(make_jobs(request, model.processor, LIMITS)[0], cap=limit) for request in requests]
-        list(BuiltinEngine(model, LIMITS).run(jobs))
-        assert [job.tokens for job in jobs] == expected
+        decoder = decoder_for(model)
+        generations = [replace(decoder.split(request)[0], cap=limit) for request in requests]
+        list(decoder.backend.run(generations))
+        assert [each.tokens for each in generations] == expected
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_scores_equal_upstreams_forward(model, reference, native):
+    """Several answers follow each prompt, and one opens another. None may see the others."""
+    texts, waves = ("no", "one", "one two three"), WAVES[:2]
+    with torch.no_grad():
+        clips = model.encode([torch.from_numpy(wave).to(model.compute.device) for wave in waves])
+    targets = [row_for(model, waves[0], text).target for text in texts]
+    questions = [Question(row_for(model, wave), [clip], targets) for wave, clip in zip(waves, clips, strict=True)]
+    scores = model.score(questions, native, distributions=True)
+    for score, (wave, target) in zip(scores, product(waves, targets), strict=True):
+        expected = reference.logits(wave, target).log_softmax(-1).detach().numpy()
+        np.testing.assert_allclose(score.distributions, expected, atol=5e-4)
+        np.testing.assert_allclose(score.log_probs, expected[range(len(target)), target], atol=5e-4)
+
+
+def test_a_score_shows_where_greedy_decoding_would_part_from_the_answer(model, reference):
+    *opening, last = reference.generate(WAVES[0], 4)
+    with torch.no_grad():
+        clips = model.encode([torch.from_numpy(WAVES[0]).to(model.compute.device)])
+    written, other = model.score([Question(row_for(model, WAVES[0]), clips, [[*opening, last], [*opening, last ^ 1]])])
+    assert written.is_greedy.all()
+    assert other.is_greedy.tolist() == [True] * len(opening) + [False]
+
+
+def test_label_scores_equal_one_forward_for_each_label(model, requests):
+    # One token, several, and one label that opens another.
+    labels = ("no", "one", "one two three", "Zürich")
+    asked = [requests[0], replace(requests[1], prompt="Transcribe the digit.")]
+    recipe = recipe_with({"labels": labels, "decode.tokens_per_second": 0.1})
+    answers = Predictor(model, recipe, get_task("classification")).answer(asked, "Scoring")
+    for request, answer in zip(asked, answers, strict=True):
+        expected = dict(zip(labels, brute_force(model, request, labels), strict=True))
+        assert answer.scores == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize(("encoder", "llm"), [("lora", "full"), ("full", "lora")])
+def test_the_reference_is_the_base_and_leaves_the_model_as_it_was(folder, model, tmp_path, encoder, llm):
+    student, _ = adapted(folder, encoder_train=encoder, llm_train=llm)
+    student.save_reference(tmp_path / "base.safetensors")
+    base, own, trained = logits(model), logits(disturb(student)), trainable(student).keys()
+    assert distance(own, base) > 1e-2
+    with student.reference():
+        assert distance(logits(student), base) < 1e-5
+    assert torch.equal(logits(student), own)
+    assert trainable(student).keys() == trained
 
 
 def test_a_leak_between_packed_rows_sends_the_model_down_the_padded_path(family, folder, monkeypatch):
@@ -137,24 +183,24 @@ def spoken(request):
 
 
 def test_a_few_clips_are_overfitted_and_decoded_exactly(family, folder, spoken, tmp_path):
-    steps = {"train.epochs": 60, "train.tokens_per_step": 2048, "train.tokens_per_pack": 2048, "train.evaluations": 1}
-    rates = {"llm.lr": 6e-3, "connector.lr": 3e-3, "train.warmup_steps": 3, "lora.targets": "all"}
-    # A random decoder would spread its attention over 29 s of padding, so Whisper hears the clips looped.
+    steps = {"train_epochs": 60, "train_tokens_per_step": 2048, "train_tokens_per_pack": 2048, "train_evaluations": 1}
+    rates = {"llm_lr": 6e-3, "connector_lr": 3e-3, "train_warmup_steps": 3, "lora_rank": 8}
+    # A random decoder would spread its attention over 29 s of padding, so Whisper gets the clips looped.
     spoken = {text: np.tile(wave, 50) for text, wave in spoken.items()} if family == "whisper" else spoken
-    model, recipe = adapted(folder, steps | rates)
+    model, recipe = adapted(folder, **steps, **rates)
     requests = [request_for(wave, tmp_path / f"{text}.wav") for text, wave in spoken.items()]
-    lessons = [TrainExample(request, request.id, (len(spoken[request.id]),), request.id) for request in requests]
-    corpus = TrainSet(model, lessons, [len(lessons)], [None], vary_speed=False)
-    model.update_padding_memory(memory_waves(model, corpus), step=0)
+    examples = [TrainExample(request, request.id, (len(spoken[request.id]),), request.id) for request in requests]
+    train_set = TrainSet(model, examples, [len(examples)], [None], vary_speed=False)
+    init_padding_memory(model, train_set)
     assert transcripts(model, requests) != [(text, "stop") for text in spoken]
     audio_encoder = AudioEncoder(model, EncoderCache(encoder_fingerprint(model), 1e9), training=True)
-    Trainer(model, corpus, audio_encoder, recipe).train(tmp_path, lambda step: {})
+    Trainer(model, train_set, audio_encoder, recipe).train(Run(tmp_path), lambda step: {})
     assert transcripts(model, requests) == [(text, "stop") for text in spoken]
 
 
 @pytest.mark.parametrize(("encoder", "llm"), [("lora", "full"), ("full", "lora")])
 def test_upstream_loads_the_export_and_gives_the_tuned_logits(family, folder, reference, tmp_path, encoder, llm):
-    model, _ = adapted(folder, {"encoder.train": encoder, "llm.train": llm, "lora.targets": "all"})
+    model, _ = adapted(folder, encoder_train=encoder, llm_train=llm, lora_rank=8)
     assert not [name for name in trainable(model) if ROUTING.search(name)]
     for parameter in trainable(model).values():
         parameter.data += 0.02 * torch.randn_like(parameter)
@@ -174,12 +220,10 @@ def test_upstream_loads_the_export_and_gives_the_tuned_logits(family, folder, re
 
 
 def test_every_lora_takes_part_in_a_bfloat16_step(folder, model, requests):
-    saving_memory = {"dtype": "bfloat16", "train.gradient_checkpointing": True}
-    low, _ = adapted(folder, saving_memory | {"encoder.train": "lora", "lora.targets": "all"})
+    low, _ = adapted(folder, dtype="bfloat16", train_gradient_checkpointing=True, encoder_train="lora", lora_rank=8)
     assert bool(low.unpackable) == bool(model.unpackable), low.unpackable
     enter_training(low)
-    logits = answer_logits(low, WAVES[:2], TEXTS[:2])
-    torch.cat(logits).logsumexp(-1).sum().backward()
+    torch.cat(answer_logits(low, WAVES[:2], TEXTS[:2])).logsumexp(-1).sum().backward()
     for name, parameter in trainable(low).items():
         if "lora_B" in name:
             assert parameter.grad is not None and parameter.grad.isfinite().all() and parameter.grad.any(), name
@@ -228,7 +272,7 @@ def test_control_tokens_in_a_users_text_stay_text(family, model):
     assert processor.text(hostile.target[:-1]) == text
 
 
-def test_audio_that_the_model_cannot_hear_whole_is_refused(model, requests):
+def test_audio_that_the_model_cannot_take_whole_is_refused(model, requests):
     processor = model.processor
     long = processor.row(requests[0], [31 * SAMPLE_RATE])
     assert bool(processor.why_unfit(long)) != processor.takes_long_clips
@@ -238,3 +282,23 @@ def test_audio_that_the_model_cannot_hear_whole_is_refused(model, requests):
         return
     clips = model.encode([torch.from_numpy(wave).to(model.compute.device) for wave in WAVES[:2]])
     assert two.prompt.count(AUDIO) == len(model.connect(clips))
+
+
+def test_four_bit_weights_train_and_merge_into_the_base(folder, model, tmp_path):
+    pytest.importorskip("bitsandbytes")
+    small, recipe = adapted(folder, llm_quantize=True)
+    assert bool(small.unpackable) == bool(model.unpackable), small.unpackable
+    assert torch.uint8 in {parameter.dtype for parameter in small.parts()["llm"].parameters()}
+    backward(disturb(small), recipe)
+    assert all(parameter.grad.any() for parameter in trainable(small.parts()["llm"]).values())
+    small.eval().export(tmp_path)
+    with full_precision(small):
+        assert distance(logits(load(tmp_path)), logits(small)) < 1e-4
+
+
+def test_headers_show_the_lora_candidates_that_training_uses(family, folder):
+    found, (model, _) = eartune.inspect(folder), adapted(folder, lora_rank=32)
+    assert (found["family"], found["passed"]) == (family, True), found["coverage"]
+    wrapped = [name.split(".")[-4] for name in trainable(model.parts()["llm"]) if ".lora_A." in name]
+    assert found["parts"]["llm"]["lora_candidates"] == Counter(wrapped)
+    assert found["training_memory"][0]["trained"] == sum(each.numel() for each in trainable(model).values())

@@ -5,10 +5,10 @@ import huggingface_hub
 import pytest
 import torch
 from adapting import adapted, disturb, logits
-from tiny_families import edit_json, edit_tensors
-from running import distance, load, row_for, tone
 from random_salm import save_salm
+from running import distance, load, row_for, tone
 from safetensors.torch import load_file
+from tiny_families import edit_json, edit_tensors
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import Request
