@@ -29,6 +29,8 @@ def main(data: Path, model: str, out: Path) -> None:
     report = eartune.finetune(
         **files, model=model, out=out / "run", prompt=rendered["prompt"], epochs=1, settings={"train.evaluations": 1}
     )
+    if not report["verdict"]["exported"]:
+        sys.exit(report["verdict"]["summary"])
     for side in ("baseline", "tuned"):
         followed = eartune.conventions_check(out / f"run/predictions/test.{side}.jsonl")
         print(f"{side}: WER {report['test'][side]['value']:.1f}. {describe_followed(followed)}\n")

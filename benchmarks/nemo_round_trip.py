@@ -50,7 +50,7 @@ def train_and_export(checkpoint: Path, manifest: Path, settings: dict[str, Any],
 
     @torch.no_grad()
     def logits() -> torch.Tensor:
-        return model.eval().native_logits([asked], model.encode(waves[:1]))[0]
+        return model.eval().native_logits([asked], model.encode(waves[:1]))[0].contiguous()
 
     before = logits()
     adapt(model, recipe)
