@@ -132,10 +132,10 @@ def test_finetune_sweeps_once_and_trains_on_the_choice(fussy, small_job, small_d
     monkeypatch.setattr(prompt_search, "built_in_prompts", lambda *_: ["Say it.", GOOD, "Go on.", "Left out."])
     asked, answer = {}, Predictor.answer
 
-    def note(self, requests, label, *others):
+    def note(self, requests, label, *others, **options):
         if label.startswith("Decoding"):
             asked.setdefault(label.split()[1], set()).update(request.prompt for request in requests)
-        return answer(self, requests, label, *others)
+        return answer(self, requests, label, *others, **options)
 
     def interrupt(context):
         raise KeyboardInterrupt
