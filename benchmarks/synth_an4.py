@@ -102,6 +102,8 @@ def main() -> None:
         settings=SETTINGS,
         out=out / "run",
     )
+    if not report["verdict"]["exported"]:
+        raise SystemExit(report["verdict"]["summary"])
     show("AN4 dev", report["dev"])
     show("LibriSpeech dev", report["guard"])
     for corpus in () if options.dev_only else (an4, libri):

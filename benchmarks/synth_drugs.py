@@ -66,6 +66,8 @@ def main() -> None:
     report = eartune.finetune(
         model="openai/whisper-tiny", train=train, dev=dev, test=test, epochs=3, settings=settings, out=out / "run"
     )
+    if not report["verdict"]["exported"]:
+        raise SystemExit(report["verdict"]["summary"])
     for side in ("baseline", "tuned"):
         score = report["test"][side]
         intact = sum(map(has_its_other_words, load_predictions(out / "run" / "predictions" / f"test.{side}.jsonl")))
