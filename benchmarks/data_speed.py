@@ -23,8 +23,7 @@ import soundfile
 from eartune.core.files import write_json_lines
 from eartune.core.records import SAMPLE_RATE
 from eartune.data.read import read_examples
-from eartune.workflows.data.check import data_check
-from eartune.workflows.data.leaks import data_leaks
+from eartune.workflows.data import data_check, data_leaks
 
 CLIP_SECONDS = 2
 

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import eartune
-from eartune.results.pairing import in_step
-from eartune.results.reading import read_predictions
+from eartune.results.reading import in_step, read_predictions
 from eartune.results.score import score_rows
 from eartune.tasks.registry import get_task
 from eartune.text.normalizers import get_normalizer

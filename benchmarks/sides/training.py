@@ -11,8 +11,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from eartune.core.records import TRANSCRIBE
 from eartune.evaluation.checks import measure_losses
+from eartune.finetuning.context import Context
+from eartune.finetuning.distributed.coordinator import Coordinator
 from eartune.finetuning.inputs import RunArgs, RunInputs
-from eartune.finetuning.setup import Setup, set_up
+from eartune.finetuning.setup import set_up
 from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.loading import open_bases
@@ -23,7 +25,6 @@ from eartune.results.checks import Checks
 from eartune.runs.run import Run
 from eartune.runs.splits import Splits
 from eartune.tasks.registry import get_task
-from eartune.training.distributed.ranks import Ranks
 from sides.matmul import useful_flops
 from sides.stopwatch import Figures, Stopwatch
 from sides.work import Work
@@ -92,7 +93,7 @@ def count_trained(model: torch.nn.Module) -> int:
     return sum(parameter.numel() for parameter in trainable(model).values())
 
 
-def _set_up(work: Work, model: SpeechLM, recipe: Recipe) -> Setup:
+def _set_up(work: Work, model: SpeechLM, recipe: Recipe) -> Context:
     """As `finetune` does, on rows that are read already and with no held-out set."""
     samples = {example.audio[0]: count for example, count in zip(work.examples, work.samples, strict=True)}
     inputs = RunInputs(
@@ -106,10 +107,10 @@ def _set_up(work: Work, model: SpeechLM, recipe: Recipe) -> Setup:
         prompt_is_open=False,
         started=time.perf_counter(),
     )
-    return set_up(model, inputs, Ranks())
+    return set_up(Run(work.scratch), inputs, Coordinator(), model)
 
 
-def _first_loss(setup: Setup) -> float:
+def _first_loss(setup: Context) -> float:
     """Of the first row before any update, which shows whether two sides compute the same thing."""
     encoder = AudioEncoder(setup.model, training=True)
     return float(measure_losses(setup.model, setup.trainer.train_set.examples[:1], encoder).own_audio.mean())

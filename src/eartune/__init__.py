@@ -36,8 +36,9 @@ __all__ = ["EartuneError"]
 
 
 def __getattr__(name: str) -> Any:
-    # Verbs load on first use, so that scoring a file never waits for torch.
-    module = "conventions" if name.startswith("conventions_") else name.replace("data_", "data.", 1)
-    if not name.startswith("_") and name not in ("data", "conventions") and find_spec(f"eartune.workflows.{module}"):
-        return getattr(import_module(f"eartune.workflows.{module}"), name)
+    # Verbs load on first use, so that scoring a file never waits for torch. A group's verbs may share its file.
+    if not name.startswith("_") and name not in ("data", "conventions"):
+        for module in (f"eartune.workflows.{each}" for each in (name, name.partition("_")[0])):
+            if find_spec(module):
+                return getattr(import_module(module), name)
     raise AttributeError(f"module 'eartune' has no attribute {name!r}")

@@ -40,7 +40,7 @@ def test_every_option_reaches_a_python_function_of_the_same_name(path):
     }.get(path[0], set())
     if "task_options" in taken:
         taken |= {"target_field", "normalizer", "metric", "labels", "synonyms", "positive"}
-    own = {"as_json", "quiet", "form", "unlabelled", "prompt_only"}
+    own = {"as_json", "quiet", "unlabelled", "prompt_only"}
     assert {each.name for each in COMMANDS[path].params} - own <= taken
 
 

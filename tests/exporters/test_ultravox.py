@@ -134,7 +134,7 @@ def test_llama_cpp_answers_a_quiet_clip_as_the_model_does(for_llama_cpp, tone_se
     eartune.export(for_llama_cpp, tmp_path / "gguf", format="gguf")
     model = load_model(for_llama_cpp, Recipe(dtype="float32"))
     wave = 0.1 * tones.speak(["two"], np.random.default_rng(0))
-    with GgufExporter().serve(tmp_path / "gguf", model, Recipe(), tmp_path / "scratch") as server:
+    with GgufExporter().serve(tmp_path / "gguf", Recipe(), tmp_path / "scratch") as server:
         result = eartune.verify(for_llama_cpp, server.endpoint.url, tone_sets["dev"], rows=1)
         asked = {"messages": [{"role": "user", "content": [audio_part(wave)]}], "max_tokens": 1, "temperature": 0}
         asked |= {"model": server.name, "logprobs": True, "top_logprobs": 5}
@@ -166,7 +166,7 @@ def test_llama_cpp_computes_each_kind_of_llm(tiny_whisper, tmp_path, kind, sizes
     text = "<|im_start|>Transcribe  the audio: 12345, né\n" * 3
     ids = torch.tensor([model.processor.tokenize(text)])
     own = AutoModelForCausalLM.from_pretrained(tmp_path / "llm")(ids).logits[0, -1].log_softmax(-1)
-    with GgufExporter().serve(tmp_path / "gguf", model, Recipe(), tmp_path / "scratch") as server:
+    with GgufExporter().serve(tmp_path / "gguf", Recipe(), tmp_path / "scratch") as server:
         url, asked = server.endpoint.url.replace("/v1", "/completion"), {"prompt": text, "n_predict": 1, "n_probs": 5}
         answer = server.endpoint.call(lambda client: client.post(url, body=asked | {"temperature": 0}, cast_to=object))
     assert answer["tokens_evaluated"] == ids.shape[1]

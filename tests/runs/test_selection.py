@@ -1,7 +1,7 @@
 import pytest
 
 from eartune.runs.averaging import selected_checkpoint
-from eartune.runs.selection import Candidate, curves_of, select, select_checkpoint
+from eartune.runs.selection import curves_of, select_checkpoint
 
 
 def change(before, after, verdict="better"):
@@ -34,7 +34,9 @@ def test_selection_tries_the_average_and_goes_back_only_for_the_guard(average_on
 
 def test_a_checkpoint_that_damages_the_guard_loses_to_one_that_does_not():
     guards = {1: change(10, 10.5, "no measurable change"), 2: change(10, 11.4, "worse"), 3: change(10, 11.6, "worse")}
-    candidates = [Candidate({step: 1.0}, change(10, 10 - step)) for step in guards]
-    assert select(candidates, None, 0.15).step == 3
-    assert select(candidates, lambda candidate: guards[candidate.step], 0.15).step == 2
-    assert select(candidates, lambda candidate: guards[candidate.step], 0.1).step == 1
+
+    def measure(split, weights):
+        return guards[max(weights)] if split == "guard" else change(10, 10 - max(weights) if len(weights) == 1 else 10)
+
+    chosen = {tolerance: select_checkpoint([1, 2, 3], measure, tolerance, False)[0] for tolerance in (None, 0.15, 0.1)}
+    assert {tolerance: each.step for tolerance, each in chosen.items()} == {None: 3, 0.15: 2, 0.1: 1}

@@ -1,5 +1,6 @@
 import pytest
 import tones
+from real_speech import an4, clips, manifest  # noqa: F401
 
 import eartune
 

@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import eartune
 from eartune import EartuneError
 from eartune.core.files import read_json, write_json_lines
-from eartune.core.lock import sole_writer
+from eartune.core.outputs import sole_writer
 from eartune.data.read import read_examples
 from eartune.models.adapt import merge
 from eartune.models.device import Compute

@@ -34,11 +34,11 @@ class Phrase(NamedTuple):
     end: float
 
 
-def cut_for_transcript(clip: AudioRef, max_seconds: float | None, timed: bool) -> list[Phrase]:
+def cut_for_transcript(clip: AudioRef, max_seconds: float, timed: bool) -> list[Phrase]:
     """Pieces as long as a model takes, which tile the clip, or if `timed`, short ones that leave out long silences."""
-    if timed and max_seconds:
+    if timed:
         return _phrases(clip, min(max_seconds, _UNBROKEN_SECONDS))
-    return _tiles(clip, split_at_pauses(clip, max_seconds) if max_seconds else [clip])
+    return _tiles(clip, split_at_pauses(clip, max_seconds))
 
 
 def _tiles(clip: AudioRef, pieces: list[AudioRef]) -> list[Phrase]:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+import eartune
 from eartune.core.errors import UsageError
 from eartune.core.files import json_line
 from eartune.core.progress import logger
@@ -20,6 +21,13 @@ RunFolder = Annotated[Path, typer.Option(help="The run folder. Repeat the comman
 # Groups of shared options, for `command`.
 ASKING = ("prompt", "language", "settings")
 READING = ("task", "target_field", "normalizer", "columns", "skip_bad")
+# Options that take NAME=VALUE, with an example.
+_PAIRS = {
+    "settings": ("--set", "lora.rank=16"),
+    "columns": ("--column", "text=sentence"),
+    "synonyms": ("--synonym", "furious=anger"),
+    "styles": ("--style", "numbers=digits"),
+}
 
 
 class Output(NamedTuple):
@@ -59,10 +67,13 @@ def _shared_options(
     """Only its signature is used."""
 
 
-def command(*shared: str, like: Callable[..., None] | None = None) -> Callable[[Verb], Callable[..., None]]:
-    """The verb gets the `shared` options, and those of the command that it is `like`, as `**options`.
+def command(
+    *shared: str, like: Callable[..., None] | None = None, describe: Callable[[Any], str] | None = None, group: str = ""
+) -> Callable[[Verb], Callable[..., None]]:
+    """Adds the `shared` options, and those of the command that it is `like`, to the verb's own.
 
-    Those that were left out are not among them, so the Python function's defaults apply.
+    With `describe`, the verb only declares its options. They go to the Python function of the same name, after the
+    `group`'s, and `describe` turns the result into text. Any other verb gets the added options as `**options`.
     """
 
     def wrap(verb: Verb) -> Callable[..., None]:
@@ -72,12 +83,16 @@ def command(*shared: str, like: Callable[..., None] | None = None) -> Callable[[
         parameters = own | (dict(inspect.signature(like).parameters) if like else {}) | added | own
 
         @wraps(verb)
-        def run(quiet: bool, as_json: bool, **values: Any) -> None:
+        def run(quiet: bool, **values: Any) -> None:
             logger().setLevel(logging.WARNING if quiet else logging.INFO)
-            values = _parsed(values) | {"as_json": as_json if "as_json" in own else None}
-            output = verb(**{name: value for name, value in values.items() if name in own or value is not None})
+            given = arguments(values := _parsed(values))
+            if describe:
+                result = getattr(eartune, f"{group}_{verb.__name__}".lstrip("_"))(**given)
+                output: Output | None = Output(result, describe(result), failed=result.get("passed") is False)
+            else:
+                output = verb(**given | {name: values[name] for name in own})
             if output:
-                emit(output, as_json)
+                emit(output, values["as_json"])
                 if output.failed:
                     raise typer.Exit(1)
 
@@ -89,7 +104,7 @@ def command(*shared: str, like: Callable[..., None] | None = None) -> Callable[[
 
 
 def arguments(variables: dict[str, Any]) -> dict[str, Any]:
-    """A verb's `locals()` as keywords for its Python function."""
+    """A verb's `locals()` as keywords for its Python function. What was left out gets that function's default."""
     given = {name: value for name, value in variables.items() if value is not None and name != "as_json"}
     return given.pop("options", {}) | given
 
@@ -109,9 +124,9 @@ def parse_pairs(option: str, given: list[str] | None, example: str) -> dict[str,
 
 
 def _parsed(values: dict[str, Any]) -> dict[str, Any]:
-    if values.get("settings"):
-        values["settings"] = parse_pairs("--set", values["settings"], "lora.rank=16")
-    if values.get("columns"):
-        pairs = parse_pairs("--column", values["columns"], "text=sentence")
-        values["columns"] = {field: column.strip() for field, column in pairs.items()}
+    for name, (option, example) in _PAIRS.items():
+        if values.get(name):
+            pairs = parse_pairs(option, values[name], example)
+            # A setting may be a prompt, whose spaces count.
+            values[name] = pairs if name == "settings" else {key: value.strip() for key, value in pairs.items()}
     return values

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import eartune
-from eartune.cli.command import Output, arguments, command, parse_pairs
+from eartune.cli.command import Output, arguments, command
+from eartune.reporting.conventions import describe_conflicts, describe_followed, describe_inferred, describe_rendered
 
 Text = Annotated[str, typer.Argument(help="A data set, a table with a text column, or a .txt file of lines.")]
 Styles = Annotated[
@@ -26,22 +27,16 @@ def infer(
     **options: Any,
 ) -> Output:
     """Show how a text writes numbers, units, separators, suffixes, hyphens, punctuation and case."""
-    result = eartune.conventions_infer(**_arguments(locals()))
-    from eartune.reporting.conventions import describe_inferred
-
+    result = eartune.conventions_infer(**arguments(locals() | {"prompt_only": None}))
     return Output(result, result["prompt"] if prompt_only else describe_inferred(result))
 
 
-@command("language")
-def compare(source: Text, target: Text, **options: Any) -> Output:
+@command("language", describe=describe_conflicts, group="conventions")
+def compare(source: Text, target: Text) -> None:
     """Show where a source of training text is written otherwise than the target's references."""
-    result = eartune.conventions_compare(**arguments(locals()))
-    from eartune.reporting.conventions import describe_conflicts
-
-    return Output(result, describe_conflicts(result))
 
 
-@command("language", "seed", "columns", "overwrite")
+@command("language", "seed", "columns", "overwrite", describe=describe_rendered, group="conventions")
 def render(
     source: Annotated[str, typer.Argument(help="Labelled recordings.")],
     out: Annotated[Path, typer.Argument(help="The manifest to write.")],
@@ -50,27 +45,13 @@ def render(
     only: Only = None,
     copies: Annotated[int, typer.Option(help="The most conventions for a row. 1 gives the target's alone.")] = 2,
     prompt: Request = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Write each label in several conventions, with the convention stated in the row's prompt."""
-    result = eartune.conventions_render(**_arguments(locals()))
-    from eartune.reporting.conventions import describe_rendered
-
-    return Output(result, describe_rendered(result))
 
 
-@command()
-def check(predictions: Annotated[Path, typer.Argument(help="Predictions for rows that `render` wrote.")]) -> Output:
+@command(describe=describe_followed, group="conventions")
+def check(predictions: Annotated[Path, typer.Argument(help="Predictions for rows that `render` wrote.")]) -> None:
     """Measure how often a model follows the convention in its prompt."""
-    from eartune.reporting.conventions import describe_followed
-
-    result = eartune.conventions_check(predictions)
-    return Output(result, describe_followed(result))
-
-
-def _arguments(options: dict[str, Any]) -> dict[str, Any]:
-    styles = parse_pairs("--style", options["styles"], "numbers=digits")
-    return arguments(options | {"styles": {name: style.strip() for name, style in styles.items()}, "prompt_only": None})
 
 
 VERBS = (infer, compare, render, check)

@@ -9,13 +9,12 @@ import eartune
 from eartune.cli.command import Output, arguments, command, parse_pairs
 from eartune.core.errors import UsageError
 from eartune.core.progress import logger
-from eartune.data.problems import count_of, list_problems
+from eartune.data.problems import count_of
+from eartune.reporting.data import describe_check, describe_leaks, describe_written
 
 Source = Annotated[str, typer.Argument(help="A manifest, table, parquet file, folder or hf://OWNER/NAME/SPLIT.")]
 Out = Annotated[str, typer.Argument(help="The manifest to write.")]
 TargetField = Annotated[str, typer.Option(help="The field that a model should learn to write.")]
-
-_SHOWN = 8
 
 
 @command("columns")
@@ -30,7 +29,7 @@ def check(
     summary = eartune.data_check(source, target_field=None if unlabelled else target_field, train=train, **options)
     if problems := summary["problems"]:
         logger().error(f"Error: {summary['file']} has {count_of(len(problems), 'bad row')}.")
-    return Output(summary, _describe_check(summary), failed=bool(problems))
+    return Output(summary, describe_check(summary), failed=bool(problems))
 
 
 @command("columns")
@@ -46,16 +45,15 @@ def leaks(
         logger().error(
             f"Error: audio of {test} is also in {train}. Remove those training rows; finetune leaves them out."
         )
-    return Output(found, _describe_leaks(found), failed=bool(shared))
+    return Output(found, describe_leaks(found), failed=bool(shared))
 
 
-@command("columns", "skip_bad", "overwrite")
-def convert(source: Source, out: Out, **options: Any) -> Output:
+@command("columns", "skip_bad", "overwrite", describe=describe_written, group="data")
+def convert(source: Source, out: Out) -> None:
     """Write any data set as a checked NeMo manifest."""
-    return _written(eartune.data_convert(**arguments(locals())))
 
 
-@command("seed", "columns", "overwrite")
+@command("seed", "columns", "overwrite", describe=describe_written, group="data")
 def split(
     source: Source,
     out: Annotated[str, typer.Option(help="The folder for train.json, dev.json and test.json.")],
@@ -63,16 +61,13 @@ def split(
     test: Annotated[float, typer.Option(help="The share of rows for test.")] = 0.1,
     by: Annotated[str | None, typer.Option(help="Keep this field's values apart, in place of speakers.")] = None,
     stratify: Annotated[str | None, typer.Option(help="Keep the proportions of this field's values.")] = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Split a data set so that no speaker is on two sides."""
-    return _written(eartune.data_split(**arguments(locals())))
 
 
-@command("seed", "columns", "overwrite")
-def shuffle(source: Source, out: Out, **options: Any) -> Output:
+@command("seed", "columns", "overwrite", describe=describe_written, group="data")
+def shuffle(source: Source, out: Out) -> None:
     """Put the rows in random order."""
-    return _written(eartune.data_shuffle(**arguments(locals())))
 
 
 @command("seed", "columns", "overwrite")
@@ -90,21 +85,20 @@ def subset(
     for condition in where or ():
         for field, value in parse_pairs("--where", [condition], "lang=en").items():
             wanted[field].append(value)
-    return _written(eartune.data_subset(**given | {"where": wanted}))
+    result = eartune.data_subset(**given | {"where": wanted})
+    return Output(result, describe_written(result))
 
 
-@command("seed", "columns", "overwrite")
+@command("seed", "columns", "overwrite", describe=describe_written, group="data")
 def mix(
     sources: Annotated[list[str], typer.Argument(help="Data sets with their shares of the rows, such as a.json:0.6.")],
     out: Annotated[str, typer.Option(help="The manifest to write.")],
     rows: Annotated[int | None, typer.Option(help="Rows to write. By default, as many as the sets have.")] = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Blend data sets in given proportions."""
-    return _written(eartune.data_mix(**arguments(locals())))
 
 
-@command("seed", "columns", "overwrite")
+@command("seed", "columns", "overwrite", describe=describe_written, group="data")
 def prompt(
     source: Source,
     out: Out,
@@ -113,13 +107,11 @@ def prompt(
     ],
     target_field: TargetField = "text",
     labels_from: Annotated[str | None, typer.Option(help="The data set whose labels {labels} lists.")] = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Give each row a prompt that is made from its fields."""
-    return _written(eartune.data_prompt(**arguments(locals())))
 
 
-@command("seed", "columns", "skip_bad", "overwrite")
+@command("seed", "columns", "skip_bad", "overwrite", describe=describe_written, group="data")
 def perturb(
     source: Source,
     out: Out,
@@ -127,10 +119,8 @@ def perturb(
         list[float] | None, typer.Option("--speed", help="A speed for one copy. By default 0.9, 1 and 1.1.")
     ] = None,
     snr: Annotated[float | None, typer.Option(help="Add white noise this many decibels below the speech.")] = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Write faster, slower or noisier copies of every clip."""
-    return _written(eartune.data_perturb(**arguments(locals())))
 
 
 @command("seed")
@@ -153,48 +143,8 @@ def prepare(
         return Output({"benchmarks": catalog}, "\n".join(lines))
     if out is None:
         raise UsageError("say where to write the benchmark, with --out FOLDER.")
-    return _written(eartune.data_prepare(**given))
+    result = eartune.data_prepare(**given)
+    return Output(result, describe_written(result))
 
 
 VERBS = (check, leaks, convert, split, shuffle, subset, mix, prompt, perturb, prepare)
-
-
-def _remarks(result: dict[str, Any]) -> list[str]:
-    return [*result.get("notes", ()), *(f"Warning: {warning}" for warning in result.get("warnings", ()))]
-
-
-def _written(result: dict[str, Any]) -> Output:
-    files = result["splits"].values() if "splits" in result else [result]
-    lines = [f"Wrote {count_of(file['rows'], 'row')} to {file['file']}." for file in files]
-    return Output(result, "\n".join([*lines, *_remarks(result)]))
-
-
-def _describe_check(summary: dict[str, Any]) -> str:
-    durations = ", ".join(f"{name} {seconds:g}" for name, seconds in summary["durations"].items())
-    length = f"{summary['hours']:.2f} hours" if summary["hours"] >= 1 else f"{summary['seconds'] / 60:.1f} minutes"
-    speakers = count_of(summary["speakers"], "speaker") if summary["speakers"] else "no speaker names"
-    lines = [f"{count_of(summary['rows'], 'good row')}, {length}, {speakers}", f"seconds: {durations}"]
-    for field, sizes in summary["groups"].items():
-        shown = [f"{value[:40] or '(none)'} {count:,}" for value, count in list(sizes.items())[:_SHOWN]]
-        lines.append(
-            f"{field}: {', '.join(shown)}" + (f" and {len(sizes) - _SHOWN} more" if len(sizes) > _SHOWN else "")
-        )
-    lines += _remarks(summary)
-    if problems := [(problem["line"], problem["message"]) for problem in summary["problems"]]:
-        lines += ["Bad rows:", *list_problems(problems)]
-    return "\n".join(lines)
-
-
-def _describe_leaks(found: dict[str, Any]) -> str:
-    lines = []
-    for kind, count in found["leaked_test_rows"].items():
-        lines.append(f"{kind}: {count:,} of {count_of(found['test_rows'], 'test row')} also in train")
-        shown = [leak for leak in found["leaks"] if leak["kind"] == kind][:_SHOWN]
-        lines += [
-            f"  test line {leak['test_line']}, train line {leak['train_line']}: {leak['detail']}" for leak in shown
-        ]
-    if found["leaked_test_rows"]["text"]:
-        lines.append("Shared text is normal where the vocabulary is closed, as with digits, commands and labels.")
-    if found["leaks"]:
-        lines.append("--json lists every leak.")
-    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""`ensemble`, and `distill`, which trains on an ensemble's labels."""
+"""`ensemble`, `distill` and `average`, which combine models."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ import typer
 import eartune
 from eartune.cli.command import ASKING, Output, RunFolder, arguments, command
 from eartune.cli.finetune import run_output
+from eartune.reporting.terminal import describe_average, describe_ensemble
 
 Speeds = Annotated[
     list[float] | None,
@@ -15,19 +16,14 @@ Speeds = Annotated[
 ]
 
 
-@command(*ASKING, "target_field", "normalizer", "columns", "skip_bad", "overwrite")
+@command(*ASKING, "target_field", "normalizer", "columns", "skip_bad", "overwrite", describe=describe_ensemble)
 def ensemble(
     models: Annotated[list[str], typer.Option("--model", help="A model folder, a run or a Hub name. Repeatable.")],
     data: Annotated[str, typer.Option(help="Recordings. With references, the vote is scored.")],
     out: Annotated[Path, typer.Option(help="The vote's predictions file. Repeat the command to resume it.")],
     speeds: Speeds = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Transcribe with several models, or at several speeds, and vote on each word."""
-    result = eartune.ensemble(**arguments(locals()))
-    from eartune.reporting.terminal import describe_ensemble
-
-    return Output(result, describe_ensemble(result))
 
 
 @command(*ASKING, "normalizer", "epochs", "seed", "skip_bad")
@@ -49,3 +45,16 @@ def distill(
 ) -> Output:
     """Label unseen audio by a vote, and train one model on it beside your real references."""
     return run_output(eartune.distill(**arguments(locals())), out)
+
+
+@command(describe=describe_average)
+def average(
+    run: Annotated[Path, typer.Argument(help="A finished run.")],
+    out: Annotated[Path, typer.Option(help="A new folder for the model.")],
+    steps: Annotated[
+        list[int] | None, typer.Option("--step", help="Repeatable. Default: the best three on dev.")
+    ] = None,
+    base_weight: Annotated[float, typer.Option(help="The base model's share. 0.5 undoes much forgetting.")] = 0.0,
+    score: Annotated[bool, typer.Option(help="Compare it with the run's model, on the run's dev and guard.")] = True,
+) -> None:
+    """Average a run's checkpoints into one model."""

@@ -1,4 +1,4 @@
-"""`finetune`, and the verbs that plan, demonstrate and show its run: `plan`, `demo` and `report`."""
+"""`finetune`, and the verbs that plan, demonstrate and explain its run: `plan`, `demo`, `report` and `diagnose`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +8,8 @@ import typer
 import eartune
 from eartune.cli.command import ASKING, READING, Output, RunFolder, arguments, command
 from eartune.finetuning.distributed.launch import is_worker
+from eartune.reporting.advice import describe_diagnosis, describe_plan
+from eartune.reporting.summary import describe_run
 from eartune.results.report import Report
 
 
@@ -36,18 +38,13 @@ def finetune(
     return None if is_worker() else run_output(report, out)
 
 
-@command(like=finetune)
+@command(like=finetune, describe=describe_plan)
 def plan(
     train: Annotated[list[str] | None, typer.Option(metavar="DATA[:WEIGHT]", help="As for finetune.")] = None,
     out: Annotated[Path | None, typer.Option(help="Where the run would go. Nothing is written there.")] = None,
     price: Annotated[float | None, typer.Option(min=0, help="Of one device for an hour, to get the cost.")] = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Before training: what is measured, what the data can show, and the time, memory, disk and cost."""
-    result = eartune.plan(**arguments(locals()))
-    from eartune.reporting.advice import describe_plan
-
-    return Output(result, describe_plan(result))
 
 
 @command()
@@ -63,9 +60,18 @@ def report(run: Path) -> Output:
 
 
 def run_output(report: Report, folder: Path) -> Output:
-    from eartune.reporting.summary import describe_run
     from eartune.runs.run import Run
 
     run, exported = Run(folder), report["verdict"]["exported"]
     model = f"\nModel:  {run.model}" if exported else ""
     return Output(report, f"{describe_run(report)}\n\nReport: {run.page}{model}", failed=not exported)
+
+
+@command("settings", describe=describe_diagnosis)
+def diagnose(
+    run: Path,
+    train: Annotated[list[str] | None, typer.Option(help="If the run does not record it, or it has moved.")] = None,
+    dev: Annotated[str | None, typer.Option(help="If its audio has moved.")] = None,
+    rows: Annotated[int, typer.Option(min=1, help="How many training rows to decode.")] = 200,
+) -> None:
+    """Name what limits a finished run, with what can help and what cannot."""

@@ -10,21 +10,16 @@ from typing import Any
 import typer
 
 from eartune.cli import conventions, data
-from eartune.cli.average import average
-from eartune.cli.diagnose import diagnose
-from eartune.cli.doctor import doctor
-from eartune.cli.ensemble import distill, ensemble
-from eartune.cli.eval import eval
-from eartune.cli.export import export
-from eartune.cli.finetune import demo, finetune, plan, report
-from eartune.cli.inspect import inspect
+from eartune.cli.ensemble import average, distill, ensemble
+from eartune.cli.export import export, verify
+from eartune.cli.finetune import demo, diagnose, finetune, plan, report
+from eartune.cli.inspect import doctor, inspect
 from eartune.cli.probe import probe
 from eartune.cli.prompts import prompts
-from eartune.cli.score import compare, rover, score
+from eartune.cli.score import compare, eval, rover, score
 from eartune.cli.serve import serve
 from eartune.cli.synth import synth
 from eartune.cli.transcribe import transcribe
-from eartune.cli.verify import verify
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.progress import logger
 

@@ -1,15 +1,15 @@
 """The command `probe`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-import eartune
-from eartune.cli.command import ASKING, Model, Output, arguments, command
+from eartune.cli.command import ASKING, Model, command
+from eartune.reporting.terminal import describe_probe
 
 
-@command(*ASKING, "target_field", "columns", "skip_bad")
+@command(*ASKING, "target_field", "columns", "skip_bad", describe=describe_probe)
 def probe(
     model: Model,
     train: Annotated[list[str], typer.Option(metavar="DATA", help="Labelled recordings. Repeatable.")],
@@ -18,13 +18,5 @@ def probe(
     test: Annotated[str | None, typer.Option(help="Scored once, after that choice.")] = None,
     features: Annotated[str, typer.Option(help="pooled (encoder output), scores (of the labels) or auto.")] = "auto",
     task: Annotated[str | None, typer.Option(help="classification (the default) or detection.")] = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Fit a linear classifier on a frozen model. It takes one pass over the audio, and can beat a fine-tune."""
-    result = eartune.probe(**arguments(locals()))
-    from eartune.reporting.terminal import describe_score
-
-    titles = {"dev": "Dev, which chose the probe and so flatters it", "test": "Test"}
-    parts = [f"{title}\n{describe_score(result[split])}" for split, title in titles.items() if result[split]]
-    chosen = f"{result['features']} features, penalty {result['penalty']:g}, {result['train_rows']:,} rows"
-    return Output(result, "\n\n".join([*parts, f"Probe: {out} ({chosen})"]))

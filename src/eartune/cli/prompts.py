@@ -1,15 +1,15 @@
 """The command `prompts`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-import eartune
-from eartune.cli.command import READING, Model, Output, arguments, command
+from eartune.cli.command import READING, Model, command
+from eartune.reporting.advice import describe_sweep
 
 
-@command(*READING, "language", "settings")
+@command(*READING, "language", "settings", describe=describe_sweep)
 def prompts(
     model: Model,
     dev: Annotated[str, typer.Option(help="Labelled recordings, which choose the prompt.")],
@@ -22,10 +22,5 @@ def prompts(
     api_key_env: Annotated[str | None, typer.Option(help="The variable that holds the server's key.")] = None,
     rounds: Annotated[int | None, typer.Option(min=0, help="Rounds of proposals. Default: 2 with --llm.")] = None,
     prompt: Annotated[str | None, typer.Option(help="The prompt to beat. Default: the model's or the task's.")] = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Rank prompts on dev, before any training."""
-    result = eartune.prompts(**arguments(locals()))
-    from eartune.reporting.advice import describe_sweep
-
-    return Output(result, describe_sweep(result))

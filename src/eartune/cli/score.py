@@ -1,12 +1,12 @@
-"""`score`, `compare` and `rover`, which need only prediction files."""
+"""`eval`, which makes predictions, and `score`, `compare` and `rover`, which read them."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-import eartune
-from eartune.cli.command import Output, arguments, command, parse_pairs
+from eartune.cli.command import ASKING, READING, Model, command
+from eartune.reporting.terminal import describe_change, describe_score, describe_vote
 
 ScoredTask = Annotated[
     str, typer.Option("--task", help="asr, translation, qa, classification, multilabel, detection or regression.")
@@ -17,7 +17,7 @@ Synonyms = Annotated[list[str] | None, typer.Option("--synonym", metavar="WORDIN
 Positive = Annotated[str | None, typer.Option(help="For detection, the label that a high label_score means.")]
 
 
-@command("target_field", "normalizer", "columns")
+@command("target_field", "normalizer", "columns", describe=describe_score)
 def score(
     predictions: Annotated[Path, typer.Argument(help="Rows with a reference and pred_text.")],
     task: ScoredTask = "asr",
@@ -26,16 +26,11 @@ def score(
     labels: Labels = None,
     synonyms: Synonyms = None,
     positive: Positive = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Score a predictions file, with a 95% interval."""
-    result = eartune.score(**_arguments(locals()))
-    from eartune.reporting.terminal import describe_score
-
-    return Output(result, describe_score(result))
 
 
-@command("target_field", "normalizer", "columns")
+@command("target_field", "normalizer", "columns", describe=describe_change)
 def compare(
     baseline: Path,
     tuned: Path,
@@ -44,28 +39,26 @@ def compare(
     labels: Labels = None,
     synonyms: Synonyms = None,
     positive: Positive = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Test whether one system is better than another on the same rows."""
-    result = eartune.compare(**_arguments(locals()))
-    from eartune.reporting.terminal import describe_change
-
-    return Output(result, describe_change(result))
 
 
-@command("target_field", "normalizer", "columns", "overwrite")
+@command("target_field", "normalizer", "columns", "overwrite", describe=describe_vote)
 def rover(
     predictions: Annotated[list[Path], typer.Argument(help="Three or more systems' predictions for the same rows.")],
     out: Annotated[Path, typer.Option(help="Where to write the vote, as JSON lines.")],
     weights: Annotated[list[float] | None, typer.Option("--weight", help="One for each file, in order.")] = None,
-    **options: Any,
-) -> Output:
+) -> None:
     """Combine several systems' transcripts by voting on each word."""
-    result = eartune.rover(**arguments(locals()))
-    from eartune.reporting.terminal import describe_vote
-
-    return Output(result, describe_vote(result))
 
 
-def _arguments(options: dict[str, Any]) -> dict[str, Any]:
-    return arguments(options | {"synonyms": parse_pairs("--synonym", options.get("synonyms"), "furious=anger") or None})
+@command(*READING, *ASKING, "engine", "overwrite", describe=describe_score)
+def eval(
+    model: Model,
+    data: Annotated[str, typer.Option(help="Labelled recordings.")],
+    out: Annotated[Path, typer.Option(help="The predictions file. Repeat the command to resume it.")],
+    verify: Annotated[
+        bool, typer.Option("--verify", help="First decode a sample with each optimization on and off.")
+    ] = False,
+) -> None:
+    """Decode a data set with a model, and score it."""

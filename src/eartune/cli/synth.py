@@ -9,6 +9,7 @@ import typer
 import eartune
 from eartune.cli.command import Output, arguments, command
 from eartune.core.errors import UsageError
+from eartune.data.problems import count_of
 
 
 def _text(help: str, *names: str) -> Any:
@@ -72,7 +73,6 @@ def _range(option: str, written: str | None) -> tuple[float, float] | None:
 
 
 def _summary_lines(result: dict[str, Any]) -> Iterator[str]:
-    from eartune.data.problems import count_of
     from eartune.synthesis.sentences import reasons
 
     left_out = f" (left out: {reasons(result['left_out'])})" if result["left_out"] else ""

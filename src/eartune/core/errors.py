@@ -1,6 +1,7 @@
 """Errors that a user can fix. The command line prints them as a sentence, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from os import PathLike
 
@@ -16,6 +17,15 @@ class EartuneError(Exception):
 
 class UsageError(EartuneError):
     """Options that are missing, unknown or in conflict."""
+
+
+@contextmanager
+def located(file: str | PathLike[str], line: int | None = None) -> Iterator[None]:
+    """Say where an error lies, for code that sees only a value."""
+    try:
+        yield
+    except EartuneError as error:
+        raise EartuneError(error.message, file, line) from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath, remove, write_json
 from eartune.core.fingerprint import fingerprint
-from eartune.core.lock import sole_writer
 from eartune.core.stored import FORMAT_VERSIONS, read_stored
 
 RECORD_FILE = "run.json"
@@ -79,3 +80,17 @@ class WorkFolder:
                 "command's, and are not overwritten. Choose another --out.",
                 self.folder,
             )
+
+
+@contextmanager
+def sole_writer(target: Path, lock_file: Path) -> Iterator[None]:
+    """The system drops the lock when its process dies, so a killed run never blocks the next one."""
+    lock = FileLock(lock_file, blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise EartuneError("another eartune is writing here. Wait for it, or choose another --out.", target) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -14,7 +14,6 @@ from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.clips import distinct_clips, map_clips
 from eartune.data.columns import Columns, missing_column
 from eartune.data.formats.chat import AUDIO_MARK
-from eartune.data.mismatch import compare_sets as compare_sets
 from eartune.data.problems import bad_rows_error, count_of, line_ranges
 from eartune.data.profile import profile, spelling_warnings
 from eartune.data.read import read_source

@@ -43,6 +43,11 @@ def find_audio_leaks(train: Sequence[Example], held_out: Mapping[str, Sequence[E
     return {name: _row_leaks(train, test, found) for (name, test), found in zip(held_out.items(), matches, strict=True)}
 
 
+def count_shared(dev: Sequence[Example], test: Sequence[Example]) -> int:
+    """The test rows whose audio is in dev."""
+    return len({leak.test_index for leak in find_audio_leaks(dev, {"test": test})["test"]}) if test else 0
+
+
 def _row_leaks(train: Sequence[Example], test: Sequence[Example], matches: list[Match]) -> list[Leak]:
     train_rows = _rows_of({match.train for match in matches}, train)
     test_rows = _rows_of({match.held_out for match in matches}, test)

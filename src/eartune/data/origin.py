@@ -30,8 +30,3 @@ def describe_origin(
             real_rows += not is_marked(example.row, SYNTHETIC)
     shares = {f"{mark}_share": length / total for mark, length in heard.items()}
     return {SYNTHETIC: real_rows < sum(sizes), "real_rows": real_rows, **shares}
-
-
-def qualified(verdict: str, synthetic: bool) -> str:
-    """A verdict as it is shown."""
-    return verdict.capitalize() + (" on synthetic speech" if synthetic else "")

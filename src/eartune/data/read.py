@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from eartune.core.errors import EartuneError
+from eartune.core.errors import EartuneError, located
 from eartune.core.files import StrPath
 from eartune.core.records import AudioRef, Example
 from eartune.data.columns import TIME_FIELDS, Columns, by_field, missing_column, new_names, require_chosen
@@ -108,10 +108,8 @@ class _ExampleBuilder:
     def _check_as_a_whole(self, reading: Reading) -> None:
         """A fault of every row is one fault of the file."""
         if self._layouts:
-            try:
+            with located(self._file):
                 require_chosen({name: None for names in self._layouts for name in names}, self._columns)
-            except EartuneError as error:
-                raise EartuneError(error.message, self._file) from None
         if reading.examples:
             return
         if not reading.problems:

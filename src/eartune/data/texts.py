@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from eartune.core.errors import EartuneError
+from eartune.core.errors import EartuneError, located
 from eartune.core.files import StrPath
 from eartune.data.columns import Columns, by_field, missing_column, new_names
 from eartune.data.fields import coerce_text
@@ -30,7 +30,7 @@ def _read(source: StrPath, columns: Columns) -> list[tuple[str | None, str | Non
     file, _, rows = open_source(os.fspath(source), columns)
     texts, layouts = [], {}
     for line, row in rows:
-        try:
+        with located(file, line):
             if isinstance(row, EartuneError):
                 raise row
             if is_chat(names := tuple(row)) or "supervisions" in row:
@@ -41,8 +41,6 @@ def _read(source: StrPath, columns: Columns) -> list[tuple[str | None, str | Non
             if "text" not in named:
                 raise EartuneError(missing_column("text", names))
             coerce_text(named)
-        except EartuneError as error:
-            raise EartuneError(error.message, file, line) from None
         texts.append((named["text"], named.get("lang")))
     else:
         return texts

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,19 +17,12 @@ from eartune.core.records import SAMPLE_RATE, Prediction, Request
 from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.decoder import Decoder
 from eartune.decoding.generation import Generation, Limits
-from eartune.decoding.label_scorer import Scored
+from eartune.decoding.label_scorer import LabelScorer
+from eartune.decoding.probe import Probe
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.recipe.schema import Recipe
 
 _ENCODED_TOGETHER = 64
-
-
-class Scorer(Protocol):
-    labels: Sequence[str]
-
-    def why_unable(self, request: Request) -> str | None: ...
-
-    def score(self, requests: Sequence[Request], clips: Sequence[Sequence[Tensor]]) -> list[Scored]: ...
 
 
 @dataclass(frozen=True)
@@ -68,7 +61,7 @@ def encode_requests(
 
 
 class LabelDecoder(Decoder[TorchBackend]):
-    def __init__(self, backend: TorchBackend, limits: Limits, recipe: Recipe, scorer: Scorer) -> None:
+    def __init__(self, backend: TorchBackend, limits: Limits, recipe: Recipe, scorer: LabelScorer | Probe) -> None:
         super().__init__(backend, backend.model.processor, limits)
         self._scorer, self._labels, self._decode = scorer, Labels(scorer.labels, recipe.positive), recipe.decode
 
@@ -98,6 +91,7 @@ class LabelDecoder(Decoder[TorchBackend]):
 
         found: list[np.ndarray] = []
         for batch, clips in encode_requests(windows(), self.backend.encoder):
+            self.on_progress(sum(count_samples(clip) for each in batch for clip in each.audio) / SAMPLE_RATE)
             unwritten = {}
             for request, encoded, (log_probs, text) in zip(batch, clips, self._scorer.score(batch, clips), strict=True):
                 if counts[request.id] > 1:
@@ -115,7 +109,7 @@ class LabelDecoder(Decoder[TorchBackend]):
     def _write(self, scored: dict[Request, Prediction], drafts: Mapping[str, str] | None) -> Iterator[Prediction]:
         by_id = {prediction.id: prediction for prediction in scored.values()}
         for answer in super().generate(list(scored), drafts):
-            yield replace(by_id[answer.id], text=answer.text, finish_reason=answer.finish_reason)
+            yield replace(answer, scores=by_id[answer.id].scores, label_score=by_id[answer.id].label_score)
         self.backend.encoder.held.clear()
 
     def _windows(self, request: Request) -> list[Request]:

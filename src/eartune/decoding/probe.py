@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 
 from eartune.audio.decode import count_samples
 from eartune.checkpoint.base_ref import BaseRef
-from eartune.checkpoint.source import read_header
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
 from eartune.core.records import SAMPLE_RATE, Request
@@ -20,6 +18,7 @@ from eartune.decoding.label_scorer import LabelScorer, Scored
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.loading import load_model
 from eartune.models.speech_lm import SpeechLM
+from eartune.models.strict import read_tensors
 from eartune.models.tensor_file import save_tensors
 from eartune.recipe.schema import Recipe
 
@@ -87,8 +86,7 @@ def load_probe(folder: Path, recipe: Recipe) -> Probe:
     try:
         base, kind, labels = BaseRef(**stored["base"]), stored["features"], stored["labels"]
         recipe = recipe.with_defaults(stored["architecture"])
-        read_header(folder / _WEIGHTS_FILE)
-        weight, bias = (load_file(folder / _WEIGHTS_FILE)[name] for name in ("weight", "bias"))
+        weight, bias = (read_tensors(folder / _WEIGHTS_FILE)[name] for name in ("weight", "bias"))
     except (KeyError, TypeError) as error:
         raise EartuneError(f"a field is missing or malformed ({error}). Fit the probe again.", file) from None
     if len(labels) != len(bias):

@@ -8,8 +8,7 @@ from eartune.checkpoint.source import model_fingerprint
 from eartune.core.errors import UsageError
 from eartune.core.files import StrPath
 from eartune.core.fingerprint import data_fingerprint, fingerprint
-from eartune.core.lock import sole_writer
-from eartune.core.outputs import claim_file
+from eartune.core.outputs import claim_file, sole_writer
 from eartune.core.progress import say
 from eartune.core.stored import v1_eval_fingerprints
 from eartune.evaluation.engine import identify_engine

@@ -11,7 +11,7 @@ from eartune.core.errors import EartuneError
 from eartune.core.files import write_json_lines
 from eartune.core.progress import progress, track
 from eartune.core.records import Example
-from eartune.data.blend import seeded
+from eartune.data.select import sample
 from eartune.decoding.labels import Labels, encode_requests
 from eartune.decoding.probe import Features, Kind, Probe
 from eartune.models.audio_encoder import AudioEncoder
@@ -39,7 +39,7 @@ class ProbeFitter:
 
     def fit(self, kinds: Sequence[Kind], most_rows: int, predictions: Path) -> tuple[Probe, ProbeResult]:
         """The probe with the least loss on dev, and its figures. Test is encoded only once that is chosen."""
-        train, dev = self._sample(most_rows), self.splits.held_out["dev"]
+        train, dev = sample(self.splits.train, 0, most_rows), self.splits.held_out["dev"]
         names = sorted({self.task.target(example) for example in train})
         features, index = Features(self.model, names), {name: at for at, name in enumerate(names)}
         classes, expected = (
@@ -64,10 +64,6 @@ class ProbeFitter:
             features=kind, penalty=best.penalty, train_rows=len(train), dev=scores["dev"], test=scores.get("test")
         )
 
-    def _sample(self, most_rows: int) -> list[Example]:
-        train = self.splits.train
-        return [train[at] for at in sorted(seeded(0).permutation(len(train))[:most_rows])]
-
     def _extract(
         self, features: Features, kinds: Sequence[Kind], examples: Sequence[Example], split: str
     ) -> dict[Kind, Tensor]:
@@ -78,9 +74,8 @@ class ProbeFitter:
                 raise EartuneError(problem, example.file, example.line)
         found: dict[Kind, list[Tensor]] = {kind: [] for kind in kinds}
         with progress(f"Probing {split}", len(requests)) as advance:
-            for batch, clips in encode_requests(
-                requests, self.train_encoder if split == "train" else self.held_out_encoder
-            ):
+            encoder = self.train_encoder if split == "train" else self.held_out_encoder
+            for batch, clips in encode_requests(requests, encoder):
                 for kind in kinds:
                     found[kind].append(features.of(kind, batch, clips))
                 advance(len(batch))

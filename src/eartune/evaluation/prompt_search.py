@@ -33,9 +33,7 @@ class Sweep:
 
     def __init__(self, model: SpeechLM, recipe: Recipe, task: Task, examples: Sequence[Example]) -> None:
         self._task, self.examples = task, examples
-        self._encoder = AudioEncoder(model, open_cache(model, recipe))
-        self._predictor = Predictor(model, recipe, task, self._encoder, builtin=True)
-        self._encoded = 0
+        self._predictor = Predictor(model, recipe, task, AudioEncoder(model, open_cache(model, recipe)), builtin=True)
         self.rows: dict[Prompt, Rows] = {}
 
     def best_of(self, incumbent: Prompt, challengers: Sequence[Prompt]) -> Prompt:
@@ -49,7 +47,6 @@ class Sweep:
     def decode(self, prompts: Sequence[Prompt], rows: int) -> None:
         """The first prompt's answers are drafts for the others, which mostly only check them, and in full batches."""
         first, *others = prompts
-        self._encode(first, rows)
         self._extend([first], rows, ())
         self._extend(others, rows, [row["pred_text"] for row in self.rows[first]])
 
@@ -70,7 +67,7 @@ class Sweep:
             for prompt in self._ranked([each for each, rows in self.rows.items() if len(rows) == count], count)
         ]
         return [
-            {"prompt": each.text, "source": each.source, "rows": len(self.rows[each]), "value": self._value(each)}
+            {"prompt": each.text, "source": each.source, "rows": len(self.rows[each]), "value": self._measure(each)[0]}
             for each in ranked
         ]
 
@@ -86,18 +83,6 @@ class Sweep:
             "decoded_rows": sum(map(len, self.rows.values())),
         }
 
-    def _encode(self, prompt: Prompt, rows: int) -> None:
-        predictor = self._predictor
-        requests = (
-            request_for(self._with(prompt, row), predictor.recipe) for row in self.examples[self._encoded : rows]
-        )
-        pieces = [piece for request in requests for piece in predictor.decoder.split(request)]
-        lengths = {
-            clip: count for each in pieces for clip, count in zip(each.request.audio, each.row.samples, strict=True)
-        }
-        self._encoder.fill(list(lengths), list(lengths.values()))
-        self._encoded = max(self._encoded, rows)
-
     def _extend(self, prompts: Sequence[Prompt], rows: int, drafts: Sequence[str]) -> None:
         work = [(prompt, index) for prompt in prompts for index in range(len(self.rows.setdefault(prompt, [])), rows)]
         examples = [self._with(prompt, self.examples[index]) for prompt, index in work]
@@ -111,18 +96,16 @@ class Sweep:
         return replace(example, row=example.row | {"context": filled(prompt, example, own)})
 
     def _ranked(self, prompts: Sequence[Prompt], rows: int) -> list[Prompt]:
+        return sorted(prompts, key=lambda each: self._measure(each, rows)[1])
+
+    def _measure(self, prompt: Prompt, rows: int | None = None) -> tuple[float | None, float]:
+        """Its score, and a key that sorts the best first."""
         try:
-            metrics = {prompt: grade(self._task, self.rows[prompt][:rows]).metric for prompt in prompts}
+            metric = grade(self._task, self.rows[prompt][:rows]).metric
         except EartuneError:
             # These rows' references cannot give the metric, whatever the prompt.
-            return list(prompts)
-        return sorted(prompts, key=lambda each: metrics[each].value() * (-1 if metrics[each].higher_is_better else 1))
-
-    def _value(self, prompt: Prompt) -> float | None:
-        try:
-            return grade(self._task, self.rows[prompt]).metric.value()
-        except EartuneError:
-            return None
+            return None, 0
+        return (value := metric.value()), -value if metric.higher_is_better else value
 
 
 def halvings(prompts: int, rows: int) -> list[tuple[int, int]]:

@@ -24,7 +24,7 @@ def on_vllm(local: TorchBackend, recipe: Recipe) -> Iterator[ServerBackend]:
         return
     with scratch_folder() as scratch:
         folder = _weights_for(local.model, route, scratch)
-        with VllmExporter().serve(folder, local.model, recipe, scratch, route) as server:
+        with VllmExporter().serve(folder, recipe, scratch, route) as server:
             yield ServerBackend(local, server, recipe.replace({"vllm.route": route}))
 
 

@@ -4,7 +4,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from eartune.core.errors import EartuneError
 from eartune.exporters.exporter import Exporter
 from eartune.runs.averaging import selected_checkpoint
 from eartune.runs.run import Run
@@ -16,9 +15,7 @@ class AdapterExporter(Exporter):
     def write(self, run: Run, folder: Path) -> dict[str, Any]:
         from eartune.models.adapt.adapter import write_adapter
 
-        if not (bases := run.bases()):
-            cause = "this run does not record its base, so an adapter could not name it."
-            raise EartuneError(f"{cause} Train it again.", run.folder)
+        bases = run.bases(required=True)
         checkpoint = run.checkpoint(selected_checkpoint(run.report()))
         adapter = write_adapter(checkpoint, run.model, bases, run.recipe(), folder)
         return {"bases": list(map(asdict, bases)), "peft": adapter.peft_root is not None}

@@ -4,14 +4,11 @@ import shutil
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from eartune.decoding.backends.server import Server
 from eartune.recipe.schema import Recipe
 from eartune.runs.run import Run
-
-if TYPE_CHECKING:
-    from eartune.models.speech_lm import SpeechLM
 
 
 class Exporter(ABC):
@@ -31,8 +28,8 @@ class Exporter(ABC):
         """Whether the folder is for this format's runtime. If it is, and the runtime is missing, that is an error."""
         return False
 
-    def serve(self, folder: Path, model: "SpeechLM", recipe: Recipe, scratch: Path) -> AbstractContextManager[Server]:
-        """Start the runtime on a folder that `can_serve` accepted. `model` is the same model, loaded here."""
+    def serve(self, folder: Path, recipe: Recipe, scratch: Path) -> AbstractContextManager[Server]:
+        """Start the runtime on a folder that `can_serve` accepted."""
         raise NotImplementedError(self.name)
 
 

@@ -4,16 +4,13 @@ import shutil
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from eartune.core.errors import EartuneError
 from eartune.decoding.backends.server import SLOTS, Server, start_server
 from eartune.exporters.exporter import Exporter, copy_licences
 from eartune.recipe.schema import Recipe
 from eartune.runs.run import Run
-
-if TYPE_CHECKING:
-    from eartune.models.speech_lm import SpeechLM
 
 GGUF_LLM, GGUF_AUDIO = "model.gguf", "mmproj.gguf"
 # llama.cpp's default is the LLM's longest, whose cache can be far larger than the model.
@@ -37,7 +34,7 @@ class GgufExporter(Exporter):
     def can_serve(self, folder: Path, recipe: Recipe) -> bool:
         return (folder / GGUF_LLM).is_file() and (folder / GGUF_AUDIO).is_file() and bool(_program())
 
-    def serve(self, folder: Path, model: "SpeechLM", recipe: Recipe, scratch: Path) -> AbstractContextManager[Server]:
+    def serve(self, folder: Path, recipe: Recipe, scratch: Path) -> AbstractContextManager[Server]:
         command = [_program(), "--model", str(folder / GGUF_LLM), "--mmproj", str(folder / GGUF_AUDIO), "--jinja"]
         command += ["--parallel", str(SLOTS), "--ctx-size", str(SLOTS * _POSITIONS_A_SLOT)]
         return start_server("llama.cpp", lambda name: [*command, "--alias", name], {"LLAMA_API_KEY": None}, scratch)

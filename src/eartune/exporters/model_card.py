@@ -72,8 +72,7 @@ def _data(data: DataSummary) -> str:
         sizes = f"{split['rows']:,}", f"{split['seconds'] / 3600:.2f}", str(split["speakers"] or "not named")
         return [name, *sizes, "yes" if split["synthetic"] else "no"]
 
-    splits = {"train": data["train"], "dev": data["dev"], "test": data["test"], "guard": data["guard"]}
-    rows = [row(name, split) for name, split in splits.items() if split]
+    rows = [row("train", data["train"]), *(row(name, split) for name in SPLITS if (split := data[name]))]
     table = _table(["set", "rows", "hours", "speakers", "synthetic speech"], rows)
     return "\n\n".join(["## Data", table, *wording.training_mix(data["train"])])
 

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from eartune.checkpoint.families.composed import COMPOSED
 from eartune.checkpoint.source import read_config
@@ -12,9 +12,6 @@ from eartune.exporters.exporter import Exporter, copy_licences
 from eartune.exporters.ultravox.remote_code import needs_own_processor
 from eartune.recipe.schema import Recipe
 from eartune.runs.run import Run
-
-if TYPE_CHECKING:
-    from eartune.models.speech_lm import SpeechLM
 
 _SHARE_OF_FREE_MEMORY = 0.85
 
@@ -38,16 +35,19 @@ class VllmExporter(Exporter):
         return True
 
     def serve(
-        self, folder: Path, model: "SpeechLM", recipe: Recipe, scratch: Path, route: str = "audio"
+        self, folder: Path, recipe: Recipe, scratch: Path, route: str = "audio"
     ) -> AbstractContextManager[Server]:
         import torch
 
-        arguments = ["--dtype", model.compute.precision]
+        from eartune.models.device import pick_compute
+
+        compute = pick_compute(recipe.speed.device, recipe.dtype)
+        arguments = ["--dtype", compute.precision]
         if needs_own_processor(folder):
             arguments.append("--trust-remote-code")
         if route == "embeddings":
             arguments.append("--enable-prompt-embeds")
-        if model.compute.device.type == "cuda":
+        if compute.device.type == "cuda":
             # vLLM asks for a share of the whole first GPU, of which this process may hold some.
             torch.cuda.empty_cache()
             free, total = torch.cuda.mem_get_info(0)

@@ -1,27 +1,38 @@
 """What the stages of a run share."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from eartune.evaluation.checks import Losses
+from eartune.evaluation.held_out import HeldOut
 from eartune.evaluation.predict import Predictor
 from eartune.finetuning.distributed.coordinator import Coordinator
-from eartune.finetuning.setup import Setup
+from eartune.finetuning.inputs import RunInputs
+from eartune.models.speech_lm import SpeechLM
+from eartune.recipe.resolved import Resolved
 from eartune.results.report import Forecast, ProbeResult, Split, Workload
 from eartune.runs.run import Run
 from eartune.training.examples import TrainExample
+from eartune.training.loop import Trainer
 
 
 @dataclass
-class Context(Setup):
+class Context:
+    """`predictor` decodes with the model as it is at the time. `checked` has the dev rows that the checks use."""
+
     run: Run
+    inputs: RunInputs
     coordinator: Coordinator
+    model: SpeechLM
+    recipe: Resolved
+    trainer: Trainer
+    predictor: Predictor
+    held_out: HeldOut
+    checked: list[TrainExample]
     sweep: dict[str, Any] | None
     workload: Workload
-    # The seconds before the baseline, and those expected for writing and reloading the export.
-    overheads: dict[str, float]
-    # The dev rows that the checks use.
-    checked: list[TrainExample]
+    # What setting up added to the time of training, and when it ended.
+    seconds: float
+    ready_at: float
     # Training fills these in.
     forecast: Forecast | None = None
     probe: ProbeResult | None = None
@@ -38,10 +49,3 @@ class Context(Setup):
 
     def decode(self, split: Split, name: str, predictor: Predictor | None = None) -> list[dict[str, Any]]:
         return self.held_out.decode(self.run, predictor or self.predictor, split, name)
-
-
-class Baseline(NamedTuple):
-    """What the base did before training, beside its predictions."""
-
-    losses: Losses
-    on_silence: list[str]

@@ -8,7 +8,6 @@ from eartune.evaluation.diagnosis import answers_to_silence, diagnose_model
 from eartune.evaluation.predict import Predictor
 from eartune.finetuning.examples import ExampleBuilder
 from eartune.finetuning.setup import trained_info
-from eartune.models.adapt.parts import adapt
 from eartune.models.loading import open_bases
 from eartune.recipe.schema import Recipe
 from eartune.results.checks import Checks
@@ -19,7 +18,7 @@ from eartune.runs.run import Run
 from eartune.runs.splits import Splits
 from eartune.tasks.task import Task
 from eartune.training.checkpoints import Checkpoints
-from eartune.training.loop import init_padding_memory
+from eartune.training.loop import prepare_model
 
 
 def diagnose_run(run: Run, recipe: Recipe, task: Task, splits: Splits, step: int | None, decode_dev: bool) -> Diagnosis:
@@ -33,8 +32,7 @@ def diagnose_run(run: Run, recipe: Recipe, task: Task, splits: Splits, step: int
     builder = ExampleBuilder(model, splits, task, recipe.replace({"data.skip_bad": True}), folded)
     train_set = builder.train_set(Checks())
     if step:
-        adapt(model, run.recipe())
-        init_padding_memory(model, train_set)
+        prepare_model(model, train_set, run.recipe())
         model.unsuppress_tokens(train_set.opening_tokens, train_set.tokens)
         model.info = trained_info(model, train_set, recipe, None)
         Checkpoints(run, model).load_candidate({step: 1.0})

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice, zip_longest
 
-from eartune.core.errors import EartuneError, UsageError
+from eartune.core.errors import EartuneError, UsageError, located
 from eartune.core.fingerprint import fingerprint
 from eartune.core.records import Example
 from eartune.data.blend import seeded
@@ -58,7 +58,7 @@ class ExampleBuilder:
 
     def for_checks(self, train_set: TrainSet) -> list[TrainExample]:
         """A sample from across dev, or from train if no dev row fits the model whole."""
-        dev = self._splits.held_out["dev"]
+        dev = self._splits.held_out.get("dev", [])
         shuffled = (dev[index] for index in seeded(0).permutation(len(dev))[:_SAMPLED_ROWS])
         examples = [self.build(row) for row in shuffled if self.fits(row)]
         return list(islice(_varied(examples or train_set.examples), _CHECKED_ROWS))
@@ -76,10 +76,8 @@ class ExampleBuilder:
             raise
 
     def _why_unfit(self, built: TrainExample) -> str | None:
-        try:
+        with located(built.place):
             return self._model.processor.why_unfit(built.tokens(self._model))
-        except EartuneError as error:
-            raise EartuneError(error.message, built.place) from None
 
     def _rephrased(self, built: TrainExample, row: Example) -> TrainExample:
         """A row with no prompt of its own gets the run's prompt or one of its phrasings, each as often."""

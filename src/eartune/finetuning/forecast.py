@@ -10,23 +10,26 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from eartune.checkpoint.source import model_files
 from eartune.core.records import Example
 from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.search import GreedySearch
 from eartune.evaluation.predict import Predictor
 from eartune.evaluation.prompt_search import rows_decoded
-from eartune.finetuning.setup import Setup, searches_prompts
-from eartune.models.adapt.parts import describe_parts, trainable
+from eartune.finetuning.context import Context
+from eartune.finetuning.distributed.coordinator import Coordinator
+from eartune.finetuning.inputs import RunInputs
+from eartune.finetuning.setup import searches_prompts, set_up, weight_bytes
+from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.encoder_cache import EncoderCache
-from eartune.models.speech_lm import SpeechLM
+from eartune.models.loading import open_bases
 from eartune.recipe.asking import request_for
-from eartune.results.report import Forecast, Workload
+from eartune.results.report import Forecast
 from eartune.runs.averaging import step_name
 from eartune.runs.run import Run
 from eartune.runs.selection import BASE_WEIGHTS
 from eartune.text.style import fold_case
+from eartune.training.distributed.ranks import Ranks
 from eartune.training.distributed.shards import as_if_sharded
 from eartune.training.examples import TrainSet
 from eartune.training.init.alignment import alignment_tokens
@@ -38,95 +41,72 @@ _ROWS_OF_CHECKS = 100
 _FRAMES_IN_SECOND = 50
 
 
-def describe_workload(setup: Setup, run: Run, devices: int) -> Workload:
-    model, recipe, trainer = setup.model, setup.recipe, setup.trainer
-    trained = sum(parameter.nbytes for parameter in trainable(model).values())
-    base = sum(file.stat().st_size for source in model.sources for file in model_files(source))
-    # The candidates, the start, a mean of up to four of those, and a state with two moments that exists twice while it
-    # is replaced. Then the export.
-    disk = (recipe.train.evaluations + 1 + 4 + 6) * trained + max(base, _weight_bytes(model))
-    return Workload(
-        rows=len(trainer.train_set.examples),
-        hours=float(trainer.train_set.seconds.sum()) / 3600,
-        parts=describe_parts(model, recipe),
-        steps=len(trainer.schedule),
-        epochs=recipe.train.epochs,
-        tokens_per_step=recipe.train.tokens_per_step,
-        tokens_per_pack=recipe.speed.tokens_per_pack or recipe.train.tokens_per_step,
-        batching="padded batches" if model.unpackable else "packs",
-        device=f"{model.compute.name}, {model.compute.precision}",
-        devices=devices,
-        engine=recipe.engine,
-        disk_gb=disk / 1e9,
-        free_disk_gb=run.free_bytes() / 1e9,
-    )
-
-
-def forecast_from_run(setup: Setup, workload: Workload, seconds: dict[str, float], step: int) -> Forecast:
-    """Call it when the candidate at `step` has been decoded. `seconds` has the stages "start" and "export"."""
-    trainer, decoded = setup.trainer, setup.held_out.seconds
+def forecast_from_run(context: Context, step: int) -> Forecast:
+    """Call it when the candidate at `step` has been decoded."""
+    trainer, decoded = context.trainer, context.held_out.seconds
     stepping = max(0.0, trainer.position.seconds - sum(trainer.setup_seconds.values())) * len(trainer.schedule) / step
     baselines = sum(taken for (_, name), taken in decoded.items() if name == "baseline")
-    seconds = {**seconds, **trainer.setup_seconds, "steps": stepping, "baselines": baselines}
-    return _forecast(setup, workload, seconds, decoded["dev", step_name(step)], _cache_bytes(setup, trainer))
+    seconds = {**trainer.setup_seconds, "steps": stepping, "baselines": baselines}
+    return _forecast(context, seconds, decoded["dev", step_name(step)], _cache_bytes(context, trainer))
 
 
-def forecast_from_miniature(setup: Setup, workload: Workload, seconds: dict[str, float], sharded: bool) -> Forecast:
-    """Decodes a sample of dev before and after a few real steps, so the model is of no use afterwards."""
-    splits, predictor, devices = setup.inputs.splits, replace(setup.predictor, builtin=True), workload["devices"]
-    dev = splits.held_out["dev"]
+def forecast_from_miniature(inputs: RunInputs, run: Run, devices: int, sharded: bool) -> Forecast:
+    """Loads the model, and decodes a sample of dev before and after a few real steps."""
+    context = set_up(run, inputs, Coordinator(Ranks(sharded)), open_bases(inputs.bases, inputs.recipe))
+    context.workload["devices"], predictor = devices, replace(context.predictor, builtin=True)
+    splits, dev = inputs.splits, inputs.splits.held_out["dev"]
     sample = [dev[index] for index in _across(list(map(splits.seconds, dev)), _TIMED_ROWS)]
     with TemporaryDirectory(prefix="eartune-") as scratch:
         # A cache of its own, so that the encoder is really timed.
-        cache = EncoderCache("plan", setup.recipe.speed.cache_gigabytes * 1e9, Path(scratch))
-        frozen = not trainable(setup.model.parts()["encoder"])
-        predictor = replace(predictor, encoder=AudioEncoder(setup.model, cache if frozen else None))
-        baseline = _timed(lambda: predictor.predict(sample, "Timing the baseline")) / _work(setup, sample) / devices
-        with as_if_sharded(setup.model, sharded):
-            trainer, training = _train_miniature(setup, cache, Run(Path(scratch)), devices)
-        tuned = _timed(lambda: _decode_as_tuned(predictor, sample)) / _work(setup, sample) / devices
-        cache_bytes = _cache_bytes(setup, trainer)
-    seconds = {
-        **seconds,
-        **training,
-        "baselines": baseline * sum(_work(setup, rows) for rows in splits.held_out.values()),
-    }
-    if searches_prompts(setup.model, setup.inputs):
-        searched = rows_decoded(setup.recipe.sweep.prompts, min(setup.recipe.sweep.rows, len(dev)))
-        seconds["prompts"] = tuned * _work(setup, dev) * searched / len(dev)
-    return _forecast(setup, workload, seconds, tuned * _work(setup, dev), cache_bytes)
+        cache = EncoderCache("plan", context.recipe.speed.cache_gigabytes * 1e9, Path(scratch))
+        frozen = not trainable(context.model.parts()["encoder"])
+        predictor = replace(predictor, encoder=AudioEncoder(context.model, cache if frozen else None))
+        baseline = _timed(lambda: predictor.predict(sample, "Timing the baseline")) / _work(context, sample) / devices
+        with as_if_sharded(context.model, sharded):
+            trainer, seconds = _train_miniature(context, cache, Run(Path(scratch)), devices)
+        tuned = _timed(lambda: _decode_as_tuned(predictor, sample)) / _work(context, sample) / devices
+        cache_bytes = _cache_bytes(context, trainer)
+    seconds["baselines"] = baseline * sum(_work(context, rows) for rows in splits.held_out.values())
+    if searches_prompts(context.model, context.inputs):
+        searched = rows_decoded(context.recipe.sweep.prompts, min(context.recipe.sweep.rows, len(dev)))
+        seconds["prompts"] = tuned * _work(context, dev) * searched / len(dev)
+    forecast = _forecast(context, seconds, tuned * _work(context, dev), cache_bytes)
+    context.model.release()
+    return forecast
 
 
-def _forecast(setup: Setup, workload: Workload, seconds: dict[str, float], dev: float, cache_bytes: float) -> Forecast:
+def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_bytes: float) -> Forecast:
     """`dev` is the time to decode dev with a candidate. The other sets are taken to cost the same for their size."""
-    model, held_out, price = setup.model, setup.inputs.splits.held_out, setup.recipe.speed.price_per_hour
-    each = {split: dev * _work(setup, rows) / _work(setup, held_out["dev"]) for split, rows in held_out.items()}
-    steps = len(setup.trainer.evaluation_steps)
+    model, held_out, price = context.model, context.inputs.splits.held_out, context.recipe.speed.price_per_hour
+    each = {split: dev * _work(context, rows) / _work(context, held_out["dev"]) for split, rows in held_out.items()}
+    steps = len(context.trainer.evaluation_steps)
     # Their average is a candidate too.
     candidates, guard = steps + (steps > 1), each.get("guard", 0.0)
-    seconds = seconds | {"candidates": candidates * dev + guard, "checks": dev * _ROWS_OF_CHECKS / len(held_out["dev"])}
+    # The export is written, and then loaded again.
+    seconds = {"start": context.ready_at - context.inputs.started, "export": 2 * model.loading_seconds, **seconds}
+    seconds |= {"candidates": candidates * dev + guard, "checks": dev * _ROWS_OF_CHECKS / len(held_out["dev"])}
     if "test" in each:
         seconds["test"] = each["test"]
-    if setup.inputs.rivals:
+    if context.inputs.rivals:
         seconds["rival"] = seconds["export"] + each.get("test", dev)
     retreats, total = 0 if model.untrained else len(BASE_WEIGHTS), sum(seconds.values())
+    # On a CPU, the export is merged in the same memory.
+    merging = weight_bytes(model) if model.compute.device.type == "cpu" else 0
     return Forecast(
-        **workload,
+        **context.workload,
         seconds=seconds,
-        train_seconds=setup.seconds + seconds["encoding"] + seconds["alignment"] + seconds["steps"],
+        train_seconds=context.seconds + seconds["encoding"] + seconds["alignment"] + seconds["steps"],
         total_seconds=total,
         guard_retry_seconds=(candidates - 1) * guard + retreats * (dev + guard) if guard else 0.0,
-        # On a CPU, the export is merged in the same memory.
-        memory_gb=(model.compute.peak_bytes() + (_weight_bytes(model) if model.compute.device.type == "cpu" else 0))
-        / 1e9,
-        cache_gb=min(cache_bytes / 1e9, setup.recipe.speed.cache_gigabytes),
-        cost=None if price is None else price * workload["devices"] * total / 3600,
+        memory_gb=(model.compute.peak_bytes() + merging) / 1e9,
+        cache_gb=min(cache_bytes / 1e9, context.recipe.speed.cache_gigabytes),
+        cost=None if price is None else price * context.workload["devices"] * total / 3600,
     )
 
 
-def _train_miniature(setup: Setup, cache: EncoderCache, run: Run, devices: int) -> tuple[Trainer, dict[str, float]]:
+def _train_miniature(context: Context, cache: EncoderCache, run: Run, devices: int) -> tuple[Trainer, dict[str, float]]:
     """Runs the real trainer for a few steps of one pack each. The times are scaled to the whole set."""
-    model, whole, recipe = setup.model, setup.trainer.train_set, setup.recipe
+    model, whole, recipe = context.model, context.trainer.train_set, context.recipe
     pack = recipe.speed.tokens_per_pack or recipe.train.tokens_per_step
     costs = whole.costs[:, 0]
     rows = math.ceil(_TIMED_STEPS * (pack - whole.prefix_length) / costs.mean())
@@ -141,11 +121,11 @@ def _train_miniature(setup: Setup, cache: EncoderCache, run: Run, devices: int) 
     before = trainer.setup_seconds
     aligned = alignment_tokens(whole, recipe) / max(1, alignment_tokens(small, brief_recipe))
     # An earlier run may have left the clips in the encoder cache.
-    uncached = np.mean([not setup.trainer.encoder.fetch(example.request.audio[0]).encoded for example in examples])
+    uncached = np.mean([not context.trainer.encoder.fetch(example.request.audio[0]).encoded for example in examples])
     return trainer, {
         "encoding": before["encoding"] * float(uncached) * len(whole.examples) / len(examples) / devices,
         "alignment": before["alignment"] * aligned,
-        "steps": (taken - sum(before.values())) * setup.trainer.schedule.tokens / trainer.schedule.tokens / devices,
+        "steps": (taken - sum(before.values())) * context.trainer.schedule.tokens / trainer.schedule.tokens / devices,
     }
 
 
@@ -161,32 +141,30 @@ def _decode_as_tuned(predictor: Predictor, examples: Sequence[Example]) -> None:
     list(TorchBackend(predictor.model, predictor.encoder, predictor.recipe.speed.decode_rows, search).run(pieces))
 
 
-def _work(setup: Setup, examples: Sequence[Example]) -> float:
+def _work(context: Context, examples: Sequence[Example]) -> float:
     """In seconds of audio, with the padding that the model decodes with."""
     return (
-        sum(map(setup.inputs.splits.seconds, examples))
-        + len(examples) * setup.model.extra_positions / _FRAMES_IN_SECOND
+        sum(map(context.inputs.splits.seconds, examples))
+        + len(examples) * context.model.extra_positions / _FRAMES_IN_SECOND
     )
 
 
-def _cache_bytes(setup: Setup, trainer: Trainer) -> float:
+def _cache_bytes(context: Context, trainer: Trainer) -> float:
     """For the whole training set, from a few of the rows that `trainer` has cached."""
     examples = trainer.train_set.examples
     fetched = [
         trainer.encoder.fetch(examples[index].request.audio[0])
         for index in _across(trainer.train_set.seconds.tolist(), 8)
     ]
-    return len(setup.trainer.train_set.examples) * fmean(each.tensor.nbytes if each.encoded else 0 for each in fetched)
+    return len(context.trainer.train_set.examples) * fmean(
+        each.tensor.nbytes if each.encoded else 0 for each in fetched
+    )
 
 
 def _across(lengths: Sequence[float], count: int) -> list[int]:
     """Positions of a sample with the same spread of lengths as the whole, so that its rows cost the same."""
     order, count = np.argsort(lengths, kind="stable"), min(count, len(lengths))
     return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)].tolist()
-
-
-def _weight_bytes(model: SpeechLM) -> int:
-    return sum(parameter.nbytes for parameter in model.parameters())
 
 
 def _timed(work: Callable[[], object]) -> float:

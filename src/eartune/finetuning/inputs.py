@@ -1,7 +1,7 @@
 """What a run was asked for, read and checked without loading a model."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from eartune.recipe.asking import as_inherited, fit_to_training
 from eartune.recipe.load import recipe_from_options
 from eartune.recipe.schema import Recipe
 from eartune.results.checks import Checks
-from eartune.results.report import Split
+from eartune.results.report import SPLITS, Split
 from eartune.runs.splits import Splits, load_splits
 from eartune.tasks.task import Task
 
@@ -60,23 +60,17 @@ class RunInputs:
         }
 
 
-def parse_args(
-    options: Mapping[str, Any],
-    train: StrPath | Sequence[StrPath] | None = None,
-    model: StrPath | None = None,
-    encoder: StrPath | None = None,
-    llm: StrPath | None = None,
-    dev: StrPath | None = None,
-    test: StrPath | None = None,
-    guard: StrPath | None = None,
-    rival: StrPath | None = None,
-) -> RunArgs:
+def parse_args(given: Mapping[str, Any]) -> RunArgs:
+    """From the keywords that name a run's models, data and settings."""
+    options = dict(given)
+    model, encoder, llm, train, rival = (
+        options.pop(key, None) for key in ("model", "encoder", "llm", "train", "rival")
+    )
     if not (model and not encoder and not llm) and not (encoder and llm and not model):
         raise UsageError("give either --model, or both --encoder and --llm.")
     names = [str(name) for name in (model, encoder, llm) if name]
-    return RunArgs(
-        names, listed(train), {"dev": dev, "test": test, "guard": guard}, rival, recipe_from_options(options)
-    )
+    held_out = {split: options.pop(split, None) for split in SPLITS}
+    return RunArgs(names, listed(train), held_out, rival, recipe_from_options(options))
 
 
 def read_inputs(args: RunArgs, recipe: Recipe) -> RunInputs:

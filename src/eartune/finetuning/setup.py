@@ -1,19 +1,23 @@
 """From a loaded model to one that is ready to train, with no setting left open."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 
 import torch
 
 from eartune.checkpoint.info import ModelInfo
+from eartune.checkpoint.source import model_files
 from eartune.core.errors import UsageError
 from eartune.decoding.generation import needed_rate
 from eartune.evaluation.held_out import HeldOut
 from eartune.evaluation.predict import Predictor
+from eartune.finetuning.context import Context
+from eartune.finetuning.distributed.coordinator import Coordinator
 from eartune.finetuning.examples import ExampleBuilder
 from eartune.finetuning.inputs import RunInputs
 from eartune.finetuning.style import should_fold
-from eartune.models.adapt.parts import adapt, trainable
+from eartune.models.adapt.parts import describe_parts, trainable
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.encoder_cache import open_cache
 from eartune.models.speech_lm import SpeechLM
@@ -21,29 +25,17 @@ from eartune.recipe.asking import shared_asking
 from eartune.recipe.resolved import Resolved
 from eartune.recipe.schema import Recipe
 from eartune.results.checks import Checks
+from eartune.results.report import Workload
+from eartune.runs.run import Run
 from eartune.runs.splits import Splits
 from eartune.training.defaults import resolve
 from eartune.training.distributed.ranks import Ranks
 from eartune.training.distributed.shards import as_if_sharded
 from eartune.training.examples import TrainSet
-from eartune.training.loop import Trainer, init_padding_memory
+from eartune.training.loop import Trainer, prepare_model
 from eartune.training.pack_size import fit_pack_size
 
 _LEAST_TOKENS_PER_SECOND = 10
-
-
-@dataclass
-class Setup:
-    """`predictor` decodes with the model as it is at the time. `seconds` is what training has cost so far."""
-
-    inputs: RunInputs
-    model: SpeechLM
-    recipe: Resolved
-    builder: ExampleBuilder
-    trainer: Trainer
-    predictor: Predictor
-    held_out: HeldOut
-    seconds: float
 
 
 def searches_prompts(model: SpeechLM, inputs: RunInputs) -> bool:
@@ -56,8 +48,11 @@ def searches_prompts(model: SpeechLM, inputs: RunInputs) -> bool:
     )
 
 
-def set_up(model: SpeechLM, inputs: RunInputs, ranks: Ranks, chosen_prompt: str | None = None) -> Setup:
-    """`chosen_prompt` is the result of a prompt search."""
+def set_up(
+    run: Run, inputs: RunInputs, coordinator: Coordinator, model: SpeechLM, sweep: dict[str, Any] | None = None
+) -> Context:
+    """`sweep` is the result of a prompt search. Nothing is written."""
+    ranks, chosen_prompt = coordinator.ranks, sweep["prompt"] if sweep else None
     splits, task, checks = inputs.splits, inputs.task, inputs.checks
     asked = inputs.recipe if chosen_prompt is None else inputs.recipe.replace({"prompt": chosen_prompt})
     if ranks.sharded and asked.llm.quantize:
@@ -76,8 +71,7 @@ def set_up(model: SpeechLM, inputs: RunInputs, ranks: Ranks, chosen_prompt: str 
         model, train_set, asked.with_defaults({"decode.tokens_per_second": rate}), task.acoustic, task.transcribes
     )
     torch.manual_seed(recipe.seed)
-    adapt(model, recipe)
-    init_padding_memory(model, train_set)
+    prepare_model(model, train_set, recipe)
     with as_if_sharded(model, ranks.sharded):
         recipe = recipe.with_defaults({"train.tokens_per_pack": fit_pack_size(model, train_set, recipe)})
     trainer, encoder = make_trainer(model, train_set, recipe, ranks)
@@ -86,7 +80,8 @@ def set_up(model: SpeechLM, inputs: RunInputs, ranks: Ranks, chosen_prompt: str 
     seconds = time.perf_counter() - started
     predictor, held_out = Predictor(model, recipe, task, encoder), HeldOut(splits, task, chosen_prompt is not None)
     held_out.require_fit(predictor, checks)
-    return Setup(inputs, model, recipe, builder, trainer, predictor, held_out, seconds)
+    parts = run, inputs, coordinator, model, recipe, trainer, predictor, held_out, builder.for_checks(train_set)
+    return Context(*parts, sweep, _workload(run, model, recipe, trainer, ranks.size), seconds, time.perf_counter())
 
 
 def make_trainer(model: SpeechLM, train_set: TrainSet, recipe: Resolved, ranks: Ranks) -> tuple[Trainer, AudioEncoder]:
@@ -125,3 +120,30 @@ def _check_model(model: SpeechLM, splits: Splits, checks: Checks) -> None:
         checks.add("fast_path", "passed", "Packed and cached logits equal the model's own, and rows are isolated.")
     if not model.processor.follows_prompts and len({example.prompt for example in splits.train}) > 1:
         checks.add("prompts", "warning", "The rows have different prompts, and this model does not read prompts.")
+
+
+def weight_bytes(model: SpeechLM) -> int:
+    return sum(parameter.nbytes for parameter in model.parameters())
+
+
+def _workload(run: Run, model: SpeechLM, recipe: Resolved, trainer: Trainer, devices: int) -> Workload:
+    trained = sum(parameter.nbytes for parameter in trainable(model).values())
+    base = sum(file.stat().st_size for source in model.sources for file in model_files(source))
+    # The candidates, the start, a mean of up to four of those, and a state with two moments that exists twice while it
+    # is replaced. Then the export.
+    disk = (recipe.train.evaluations + 1 + 4 + 6) * trained + max(base, weight_bytes(model))
+    return Workload(
+        rows=len(trainer.train_set.examples),
+        hours=float(trainer.train_set.seconds.sum()) / 3600,
+        parts=describe_parts(model, recipe),
+        steps=len(trainer.schedule),
+        epochs=recipe.train.epochs,
+        tokens_per_step=recipe.train.tokens_per_step,
+        tokens_per_pack=recipe.speed.tokens_per_pack or recipe.train.tokens_per_step,
+        batching="padded batches" if model.unpackable else "packs",
+        device=f"{model.compute.name}, {model.compute.precision}",
+        devices=devices,
+        engine=recipe.engine,
+        disk_gb=disk / 1e9,
+        free_disk_gb=run.free_bytes() / 1e9,
+    )

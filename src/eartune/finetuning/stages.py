@@ -16,9 +16,9 @@ from eartune.evaluation.diagnosis import answers_to_silence, diagnose_model, sam
 from eartune.evaluation.predict import Predictor
 from eartune.evaluation.probe import ProbeFitter
 from eartune.evaluation.prompt_search import choose_prompt
-from eartune.finetuning.context import Baseline, Context
+from eartune.finetuning.context import Context
 from eartune.finetuning.distributed.coordinator import Coordinator
-from eartune.finetuning.forecast import describe_workload, forecast_from_run
+from eartune.finetuning.forecast import forecast_from_run
 from eartune.finetuning.inputs import RunInputs
 from eartune.finetuning.setup import searches_prompts, set_up
 from eartune.finetuning.style import check_style
@@ -45,37 +45,27 @@ _MOST_PROBE_ROWS, _MOST_PROBE_LABELS = 4000, 100
 
 def begin(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks: Ranks | None) -> Context:
     """Load the model, choose the prompt, resolve the settings, and take the folder."""
-    coordinator, opening = Coordinator(ranks), time.perf_counter()
+    coordinator = Coordinator(ranks)
     model = coordinator.open(inputs.bases, inputs.recipe)
-    loading_seconds = time.perf_counter() - opening
     sweep = run.sweep() if run.has_recipe else None
     if not run.has_recipe and searches_prompts(model, inputs):
         sweep = choose_prompt(model, inputs.recipe, inputs.task, inputs.splits)
-    setup = set_up(model, inputs, coordinator.ranks, sweep["prompt"] if sweep else None)
-    workload = describe_workload(setup, run, coordinator.ranks.size)
+    context = set_up(run, inputs, coordinator, model, sweep)
+    workload = context.workload
     if workload["free_disk_gb"] < workload["disk_gb"]:
         needs = f"checkpoints and the export need {workload['disk_gb']:.1f} GB"
         cause = f"{needs}, and this disk has room for {workload['free_disk_gb']:.1f} GB."
         raise EartuneError(f"{cause} Free some space, or choose another --out.", run.folder)
-    coordinator.send("prepare", setup.recipe, setup.trainer.train_set)
-    setup.predictor.distribute = coordinator.distribute
+    coordinator.send("prepare", context.recipe, context.trainer.train_set)
+    context.predictor.distribute = coordinator.distribute
     # Only now is the folder taken, so that after a failure up to here the settings can change under the same --out.
-    run.begin(fingerprints, inputs.bases, inputs.args.recipe, setup.recipe, sweep)
+    run.begin(fingerprints, inputs.bases, inputs.args.recipe, context.recipe, sweep)
     say("\n".join(["Plan", *workload_lines(workload)]))
-    overheads = {"start": time.perf_counter() - inputs.started, "export": 2 * loading_seconds}
-    examples = setup.builder.for_checks(setup.trainer.train_set)
-    return Context(
-        **vars(setup),
-        run=run,
-        coordinator=coordinator,
-        sweep=sweep,
-        workload=workload,
-        overheads=overheads,
-        checked=examples,
-    )
+    return context
 
 
-def measure_baseline(context: Context) -> Baseline:
+def measure_baseline(context: Context) -> tuple[Losses, list[str]]:
+    """Decode the held-out sets. Returns the base's losses on dev, and what it writes for silence."""
     model, inputs = context.model, context.inputs
     for split in inputs.splits.held_out:
         context.decode(split, "baseline")
@@ -83,10 +73,8 @@ def measure_baseline(context: Context) -> Baseline:
     _announce("Untrained baseline" if model.untrained else "Baseline", score_rows(inputs.task, on_dev))
     on_silence = answers_to_silence(context.sampler)
     if not model.untrained:
-        check_style(
-            [example.target for example in context.trainer.train_set.examples], on_dev, inputs.task, inputs.checks
-        )
-    return Baseline(measure_losses(model, context.checked[:_EXPORT_ROWS], context.predictor.encoder), on_silence)
+        check_style(context.trainer.train_set, on_dev, inputs.task, inputs.checks)
+    return measure_losses(model, context.checked[:_EXPORT_ROWS], context.predictor.encoder), on_silence
 
 
 def train(context: Context) -> None:
@@ -97,7 +85,7 @@ def train(context: Context) -> None:
         score = score_rows(context.inputs.task, context.decode("dev", step_name(step)))
         _announce(f"Step {step}", score)
         if not context.forecast:
-            context.forecast = forecast_from_run(context, context.workload, context.overheads, step)
+            context.forecast = forecast_from_run(context, step)
             say(f"At this pace the run takes about {wording.duration(context.forecast['total_seconds'])} in all.")
         return {f"dev/{score['metric']}": score["value"]}
 
@@ -116,11 +104,8 @@ def train(context: Context) -> None:
 
 def select(context: Context) -> tuple[Candidate, list[Candidate]]:
     """Load the best candidate by what it decodes on dev and the guard. Also returns all that were tried."""
-    checkpoints, held_out, tolerance = (
-        Checkpoints(context.run, context.model),
-        context.held_out,
-        context.recipe.guard.tolerance,
-    )
+    checkpoints = Checkpoints(context.run, context.model)
+    held_out, tolerance = context.held_out, context.recipe.guard.tolerance
 
     def measure(split: Split, weights: Weights) -> Comparison:
         if (split, name := name_of(weights)) not in held_out.rows:
@@ -137,7 +122,7 @@ def select(context: Context) -> tuple[Candidate, list[Candidate]]:
             write_json_lines(context.run.predictions_file(split, "tuned"), rows)
     checkpoints.load_candidate(chosen.weights)
     if len(chosen.weights) > 1:
-        checkpoints.save_candidate(chosen.name)
+        checkpoints.save(chosen.name)
     return chosen, tried
 
 
@@ -157,28 +142,24 @@ def check_tuned(context: Context, chosen: Candidate) -> tuple[Losses, str | None
     return losses, None if listens else "The tuned model ignores its audio"
 
 
-def diagnose(context: Context, chosen: Candidate, baseline: Baseline, losses: Losses) -> Diagnosis:
+def diagnose(context: Context, chosen: Candidate, base_on_silence: list[str], losses: Losses) -> Diagnosis:
     """Also keeps some rows that really trained, so that the verb can look again without being given the data."""
     splits, rows = context.inputs.splits, context.held_out.rows
     trained = in_sample_order(splits.train, context.inputs.task)[:_KEPT_TRAIN_ROWS]
     write_json_lines(context.run.train_sample, (example.row for example in trained))
     before = None if context.model.untrained else rows["dev", "baseline"]
-    sample = sample_beside_run(trained, splits)
-    return diagnose_model(
-        context.sampler, sample, rows["dev", chosen.name], before, baseline.on_silence, losses, chosen.guard
-    )
+    sample, after = sample_beside_run(trained, splits), rows["dev", chosen.name]
+    return diagnose_model(context.sampler, sample, after, before, base_on_silence, losses, chosen.guard)
 
 
-def export(context: Context, baseline: Baseline, tuned: Losses) -> Predictor:
+def export(context: Context, base: Losses, tuned: Losses) -> Predictor:
     """The model's folder appears only once it has been reloaded and has done what the trained model does.
 
     Returns the export, loaded. The trained model is released to make room for it.
     """
     model, checks, examples = context.model, context.inputs.checks, context.checked[:_EXPORT_ROWS]
-    requests, trained = (
-        [example.request for example in examples],
-        replace(context.sampler, encoder=context.predictor.encoder),
-    )
+    requests = [example.request for example in examples]
+    trained = replace(context.sampler, encoder=context.predictor.encoder)
     written = [answer.text for answer in trained.answer(requests, "Checking the export")]
     checks.add("optimizations", "passed", trained.verify(requests, _VERIFIED_ROWS, each=False)["summary"])
     with atomic(context.run.model) as scratch:
@@ -191,7 +172,7 @@ def export(context: Context, baseline: Baseline, tuned: Losses) -> Predictor:
         answers = replace(context.sampler, model=exported).answer(requests, "Checking the export", drafts=written)
         texts = [(before, answer.text) for before, answer in zip(written, answers, strict=True)]
         reloaded, exact = measure_losses(exported, examples).own_audio, model.compute.dtype == torch.float32
-        check_export(baseline.losses.own_audio, tuned.own_audio[: len(reloaded)], reloaded, texts, exact, checks)
+        check_export(base.own_audio, tuned.own_audio[: len(reloaded)], reloaded, texts, exact, checks)
     return replace(context.predictor, model=exported, encoder=None)
 
 

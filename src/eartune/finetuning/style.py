@@ -7,6 +7,7 @@ from eartune.results.checks import Checks
 from eartune.runs.splits import Splits
 from eartune.tasks.task import Row, Task
 from eartune.text.style import audit_style
+from eartune.training.examples import TrainSet
 
 _SAMPLE_ROWS = 16
 
@@ -26,10 +27,10 @@ def should_fold(base: Predictor, splits: Splits, checks: Checks) -> bool:
     return audit["fold"]
 
 
-def check_style(targets: list[str], baseline: Sequence[Row], task: Task, checks: Checks) -> None:
+def check_style(train_set: TrainSet, baseline: Sequence[Row], task: Task, checks: Checks) -> None:
     """Compare what will be taught with what a trained base writes."""
     if task.running_text:
-        audit = audit_style(targets, [row["pred_text"] for row in baseline])
+        audit = audit_style([each.target for each in train_set.examples], [row["pred_text"] for row in baseline])
         findings = audit["findings"]
         if audit["fold"]:
             findings[0] = "The references are in capitals and were not folded, so the model will learn to shout."

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eartune.metrics.metric import Metric, from_sums, from_tallies, tallies
+from eartune.metrics.metric import Metric, from_sums, from_tallies
 
 
 class ClassCounts:
@@ -17,7 +17,7 @@ class ClassCounts:
         self._labels = labels
         self._width = 3 * len(labels)
         column = {label: 3 * index for index, label in enumerate(labels)}
-        self._tallies = tallies(
+        rows = (
             (
                 *(column[label] for label in wanted),
                 *(column[label] + 1 for label in got),
@@ -25,6 +25,7 @@ class ClassCounts:
             )
             for wanted, got in zip(expected, given, strict=True)
         )
+        self._tallies = np.fromiter(rows, dtype=object)
 
     def macro_f1(self) -> Metric:
         def reduce(sums: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ Rows are gathered into groups, and a weighting gives each group a count. A boots
 permutation test are all just weightings, so each is written once for all metrics.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 
@@ -56,10 +56,6 @@ def from_tallies(reduce: Reducer, width: int) -> Estimator:
         return in_chunks(lambda weights: reduce(weights @ sums), width)
 
     return prepare
-
-
-def tallies(rows: Iterable[tuple[int, ...]]) -> np.ndarray:
-    return np.fromiter(rows, dtype=object)
 
 
 def in_chunks(reduce: Reducer, width: int) -> Reducer:

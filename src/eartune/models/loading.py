@@ -1,5 +1,6 @@
 """Open a model. Its family and architecture come from the checkpoint alone."""
 
+import time
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -41,7 +42,10 @@ def compose_model(encoder: StrPath, llm: StrPath, recipe: Recipe) -> SpeechLM:
 
 def open_bases(bases: Sequence[Path], recipe: Recipe) -> SpeechLM:
     """One speech model, or an encoder and an LLM."""
-    return load_model(bases[0], recipe) if len(bases) == 1 else compose_model(bases[0], bases[1], recipe)
+    started = time.perf_counter()
+    model = load_model(bases[0], recipe) if len(bases) == 1 else compose_model(bases[0], bases[1], recipe)
+    model.loading_seconds = time.perf_counter() - started
+    return model
 
 
 def _open(folder: Path, recipe: Recipe) -> SpeechLM:

@@ -38,6 +38,7 @@ class SpeechLM(nn.Module, ABC):
     defaults: ClassVar[dict[str, Any]] = {}
     # Positions that decoding keeps for each row beside its tokens.
     extra_positions = 0
+    loading_seconds = 0.0
     # How it can reach vLLM, the usual way first: as "audio", or as the "embeddings" that its LLM reads.
     vllm_routes: ClassVar[tuple[str, ...]] = ("audio", "embeddings")
 

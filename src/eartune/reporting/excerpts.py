@@ -12,7 +12,7 @@ from eartune.results.report import Report
 from eartune.results.types import RowChange
 from eartune.runs.run import Run
 from eartune.tasks.registry import TASKS
-from eartune.text.align import Step, align_words
+from eartune.text.align import Step, align_tokens, align_words
 
 MOST_WORDS = 400
 
@@ -35,18 +35,14 @@ class Excerpt:
     clips: list[Clip]
 
 
-def has_alignment(report: Report) -> bool:
-    """Only a transcript has one right word for each place."""
-    return TASKS[report["task"]].transcribes
-
-
 def excerpts(run: Run, report: Report) -> dict[str, dict[str, list[Excerpt]]]:
     """For each split, its improved, damaged and worst rows."""
     embedder = AudioEmbedder()
     shown: dict[str, dict[str, list[Excerpt]]] = {}
     for split, change in wording.comparisons(report).items():
         examples = _predicted_examples(run, split)
-        normalizer = change["tuned"]["normalizer"] if has_alignment(report) else None
+        # Only a transcript has one right word for each place.
+        normalizer = change["tuned"]["normalizer"] if TASKS[report["task"]].transcribes else None
         shown[split] = {
             group: [_excerpt(entry, examples.get(entry["index"]), normalizer, embedder) for entry in entries]
             for group, entries in change["rows"].items()
@@ -75,11 +71,7 @@ def _excerpt(entry: RowChange, example: Example | None, normalizer: str | None, 
 
 
 def _answer(reference: str, output: str, normalizer: str | None) -> Answer:
-    steps: list[Step]
-    if normalizer:
-        steps = align_words(reference, output, normalizer)
-    else:
-        steps = [("equal", word, word) for word in output.split()]
+    steps = align_words(reference, output, normalizer) if normalizer else align_tokens(output.split(), output.split())
     return Answer(_join_runs(steps[:MOST_WORDS]), len(steps[MOST_WORDS:]))
 
 

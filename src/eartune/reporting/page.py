@@ -9,11 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from eartune.core.files import atomic
 from eartune.data.problems import count_of
 from eartune.reporting import charts, pictures
-from eartune.reporting.excerpts import excerpts, has_alignment
+from eartune.reporting.excerpts import excerpts
 from eartune.reporting.summary import probe_note
 from eartune.results import wording
 from eartune.results.report import Report
 from eartune.runs.run import Run
+from eartune.tasks.registry import TASKS
 
 _PACKAGE = "eartune.reporting"
 _TONES = {
@@ -36,7 +37,7 @@ def write_html(run: Run, report: Report) -> None:
         run_name=run.folder.resolve().name,
         comparisons=wording.comparisons(report),
         excerpts=excerpts(run, report),
-        aligned=has_alignment(report),
+        aligned=TASKS[report["task"]].transcribes,
         style=style,
         style_digest=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         titles=wording.SPLIT_TITLES,

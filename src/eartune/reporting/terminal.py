@@ -44,7 +44,7 @@ def describe_score(score: Score) -> str:
 def describe_change(change: Comparison) -> str:
     tuned = change["tuned"]
     metric = tuned["metric"]
-    relative = "" if change["relative"] is None else f", {change['relative']:+.1f}% relative"
+    relative = "" if change["relative"] is None else f", {wording.relative_change(change['relative'])} relative"
     lines = [
         change["headline"],
         f"baseline  {named_figure(metric, change['baseline'])}",
@@ -142,3 +142,10 @@ def finish(lines: list[str], signature: str | None, warnings: list[str]) -> str:
 def _printable(line: str) -> str:
     """An escape sequence or a line break in a transcript must not act on the terminal."""
     return line.translate({code: repr(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F, 0xA0))})
+
+
+def describe_probe(result: dict[str, Any]) -> str:
+    titles = {"dev": "Dev, which chose the probe and so flatters it", "test": "Test"}
+    parts = [f"{title}\n{describe_score(result[split])}" for split, title in titles.items() if result[split]]
+    chosen = f"{result['features']} features, penalty {result['penalty']:g}, {result['train_rows']:,} rows"
+    return "\n\n".join([*parts, f"Probe: {result['out']} ({chosen})"])

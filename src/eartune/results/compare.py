@@ -6,13 +6,12 @@ import numpy as np
 
 from eartune.core.files import StrPath
 from eartune.data.columns import Columns
-from eartune.data.origin import qualified
 from eartune.results.matching import match_rows, row_name, share_references
-from eartune.results.pairing import grade_files, in_step
-from eartune.results.reading import read_predictions
+from eartune.results.reading import grade_files, in_step, read_predictions
 from eartune.results.sampling import ENOUGH_SPEAKERS, choose_resampler, speakers_of
 from eartune.results.score import Graded, grade, origin_caveats, summarize
 from eartune.results.types import Comparison, Outcome, RowChange
+from eartune.results.wording import qualified
 from eartune.tasks.task import Row, Task
 
 _SIGNIFICANCE = 0.05

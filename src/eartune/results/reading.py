@@ -1,4 +1,4 @@
-"""Read a predictions file, whoever wrote it, and trace a fault back to its line."""
+"""Read predictions files, whoever wrote them, bring them into one order, and trace a fault back to its line."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +10,8 @@ from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import StrPath
 from eartune.data.columns import Columns, by_field, find_column, missing_column, new_names, require_chosen
 from eartune.data.rows import read_rows
+from eartune.results.matching import match_rows, share_references
+from eartune.results.score import Graded, grade
 from eartune.tasks.task import RowError, Task
 
 _OUTPUT_NAMES = ("pred_text", "prediction", "hypothesis", "pred", "hyp")
@@ -80,3 +82,19 @@ def _choose_columns(names: list[str], task: Task, columns: Columns) -> dict[str,
     if "pred_text" not in chosen:
         raise EartuneError(f"This is not a predictions file: {missing_column('pred_text', names)}")
     return chosen
+
+
+def in_step(files: Sequence[PredictionFile]) -> list[PredictionFile]:
+    """The files, with their rows in the order of the first."""
+    first, *others = files
+    with first.located():
+        return [first, *(other.reordered(match_rows(first.rows, other.rows, str(other.path))) for other in others)]
+
+
+def grade_files(task: Task, files: Sequence[PredictionFile]) -> list[Graded]:
+    """Grade files that are in step, all against the first one's references."""
+    graded = []
+    for file in files:
+        with file.located():
+            graded.append(grade(task, share_references(task, files[0].rows, file.rows, str(files[0].path))))
+    return graded

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from eartune.core.errors import EartuneError
+from eartune.core.errors import located
 from eartune.core.files import write_json_lines
 from eartune.core.records import Example
 from eartune.metrics.entities import Entities, Mention, by_class, find_mentions, recall_of
@@ -19,10 +19,8 @@ _TERMS_SHOWN = 30
 def check_entities(task: Task, examples: Sequence[Example]) -> None:
     """Read every row's entities, so that a bad one is found before training and not after it."""
     for example in examples if task.transcribes else ():
-        try:
+        with located(example.file, example.line):
             entities_of(example.row)
-        except EartuneError as error:
-            raise EartuneError(error.message, example.file, example.line) from None
 
 
 def describe_vocabulary(

@@ -10,9 +10,8 @@ from eartune.core.files import StrPath, write_json_lines
 from eartune.core.progress import track
 from eartune.data.columns import Columns
 from eartune.data.write import claim_manifest
-from eartune.results.pairing import grade_files, in_step
 from eartune.results.predictions import without_answer
-from eartune.results.reading import PredictionFile, read_predictions
+from eartune.results.reading import PredictionFile, grade_files, in_step, read_predictions
 from eartune.results.sampling import choose_resampler
 from eartune.results.score import origin_caveats, score_rows, summarize
 from eartune.tasks.task import Row, Task, for_each_row, output_of

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from eartune.data.origin import qualified
 from eartune.data.problems import count_of
 from eartune.results.report import Report, Split, SplitSummary
 from eartune.results.types import Comparison
@@ -118,3 +117,8 @@ def duration(seconds: float) -> str:
 def _share(share: float) -> str:
     """Rounding never turns a little into none."""
     return "under 1%" if 1e-9 < share < 0.01 else "over 99%" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def qualified(verdict: str, synthetic: bool) -> str:
+    """A verdict as it is shown."""
+    return verdict.capitalize() + (" on synthetic speech" if synthetic else "")

@@ -64,13 +64,13 @@ class Run(WorkFolder):
             self.predictions_file(split, name), fingerprint(self.record()["fingerprint"], split, name)
         )
 
-    def bases(self) -> list[BaseRef]:
-        return [BaseRef(**base) for base in self.record()["bases"]]
+    def bases(self, required: bool = False) -> list[BaseRef]:
+        if not (bases := self.record()["bases"]) and required:
+            raise EartuneError("this run does not record its base. Train it again.", self.folder)
+        return [BaseRef(**base) for base in bases]
 
     def base_folders(self) -> list[Path]:
-        if not (bases := self.bases()):
-            raise EartuneError("this run does not record its base. Train it again.", self.folder)
-        return [base.find(self.record_file) for base in bases]
+        return [base.find(self.record_file) for base in self.bases(required=True)]
 
     @property
     def has_recipe(self) -> bool:

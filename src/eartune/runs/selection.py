@@ -1,7 +1,8 @@
 """Choosing a checkpoint by what it decodes. Loss plays no part: it does not track the metric."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from eartune.results.checks import Checks
 from eartune.results.report import CurvePoint, Curves, Split
@@ -37,7 +38,7 @@ class Candidate:
         return self.dev["absolute"] * (1 if self.dev["tuned"]["higher_is_better"] else -1)
 
 
-def rank(candidates: list[Candidate]) -> list[Candidate]:
+def rank(candidates: Iterable[Candidate]) -> list[Candidate]:
     """Best on dev first. Of equals, the later has had the lower learning rate."""
     return sorted(candidates, key=lambda candidate: (-candidate.gain, -candidate.step))
 
@@ -49,48 +50,31 @@ def damages(guard: Comparison | None, tolerance: float) -> bool:
     return abs(guard["absolute"]) > tolerance * abs(guard["baseline"]["value"])
 
 
-def select(
-    candidates: list[Candidate], measure_guard: Callable[[Candidate], Comparison] | None, tolerance: float
-) -> Candidate:
-    """The best on dev that does not damage the guard, or else the best on dev. The guard is decoded only as needed."""
-    ranked = rank(candidates)
-    for candidate in ranked:
-        if measure_guard is None or candidate.gain <= 0:
-            break
-        candidate.guard = measure_guard(candidate)
-        if not damages(candidate.guard, tolerance):
-            return candidate
-    return ranked[0]
-
-
 def select_checkpoint(
     steps: Sequence[int], measure: Callable[[Split, Weights], Comparison], tolerance: float | None, has_base: bool
 ) -> tuple[Candidate, list[Candidate]]:
-    """The choice, and all that were tried: the checkpoints, their average and, to spare the guard, a way back.
+    """The best on dev that spares the guard, or else the best on dev. Also returns all that were tried.
 
-    `measure` decodes a split. A `tolerance` of None says that there is no guard.
+    Those are the checkpoints, their average and, to spare the guard, a way back to the base. `measure` decodes a
+    split, and is asked for the guard only as needed. A `tolerance` of None says that there is no guard.
     """
+    tried: list[Candidate] = []
 
     def on_dev(weights: Weights) -> Candidate:
-        return Candidate(weights, measure("dev", weights))
+        tried.append(Candidate(weights, measure("dev", weights)))
+        return tried[-1]
 
-    def guard_of(candidate: Candidate) -> Comparison:
-        return measure("guard", candidate.weights)
-
-    tried = [on_dev({step: 1.0}) for step in steps]
-    best = [each.step for each in rank(tried) if each.gain > 0][:AVERAGED_CHECKPOINTS]
+    best = [each.step for each in rank(map(on_dev, ({step: 1.0} for step in steps))) if each.gain > 0]
     if len(best) > 1:
-        tried.append(on_dev(evenly(best)))
-    chosen = select(tried, None if tolerance is None else guard_of, tolerance or 0)
-    if has_base and tolerance is not None and damages(chosen.guard, tolerance):
-        for weight in BASE_WEIGHTS:
-            tried.append(nearer := on_dev(towards_base(chosen.weights, weight)))
-            if nearer.gain <= 0:
-                break
-            nearer.guard = guard_of(nearer)
-            if not damages(nearer.guard, tolerance):
-                return nearer, tried
-    return chosen, tried
+        on_dev(evenly(best[:AVERAGED_CHECKPOINTS]))
+    ranked = rank(tried)
+    if tolerance is not None and ranked[0].gain > 0:
+        nearer = (on_dev(towards_base(ranked[0].weights, weight)) for weight in BASE_WEIGHTS if has_base)
+        for candidate in (each for group in (ranked, nearer) for each in takewhile(lambda own: own.gain > 0, group)):
+            candidate.guard = measure("guard", candidate.weights)
+            if not damages(candidate.guard, tolerance):
+                return candidate, tried
+    return ranked[0], tried
 
 
 def curves_of(losses: list[tuple[int, float]], chosen: Candidate, tried: Sequence[Candidate]) -> Curves:

@@ -10,8 +10,9 @@ from eartune.core.files import StrPath
 from eartune.core.progress import say, warn
 from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.blend import parse_weighted, seeded
-from eartune.data.check import Checked, compare_sets, load_checked
-from eartune.data.leaks import find_audio_leaks, find_metadata_leaks
+from eartune.data.check import Checked, load_checked
+from eartune.data.leaks import count_shared, find_audio_leaks, find_metadata_leaks
+from eartune.data.mismatch import compare_sets
 from eartune.data.origin import SYNTHETIC, describe_origin, is_marked
 from eartune.data.problems import count_of, line_ranges
 from eartune.data.read import UniqueNames
@@ -140,10 +141,8 @@ def _keep_held_out_audio_out(splits: Splits, checks: Checks) -> None:
                 f"Left {count_of(len(leaked), 'row')} out of training, because their audio is in {split} "
                 f"(first: {leaked[0].file}, line {lines})."
             )
-    if (test := splits.held_out.get("test")) and (
-        shared := find_audio_leaks(splits.held_out["dev"], {"test": test})["test"]
-    ):
-        rows = count_of(len({leak.test_index for leak in shared}), "test row")
+    if shared := count_shared(splits.held_out["dev"], splits.held_out.get("test", [])):
+        rows = count_of(shared, "test row")
         warnings.append(f"The audio of {rows} is also in dev, which chose the model, so the test score is flattered.")
     checks.warn_or_pass("audio_leaks", warnings, "No held-out recording is in train, under any name or format.")
 

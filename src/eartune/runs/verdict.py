@@ -1,9 +1,9 @@
 """A run's result in a sentence or two."""
 
-from eartune.data.origin import qualified
 from eartune.results import wording
 from eartune.results.report import Basis, DataSummary, Verdict
 from eartune.results.types import Comparison, Outcome
+from eartune.results.wording import qualified
 from eartune.runs.selection import Candidate, damages
 
 

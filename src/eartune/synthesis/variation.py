@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eartune.audio.channel import reverberate, telephone
-from eartune.audio.perturb import add_noise, change_speed
+from eartune.audio.perturb import add_noise, change_speed, reverberate, telephone
 from eartune.core.errors import UsageError
 from eartune.core.records import SAMPLE_RATE
 

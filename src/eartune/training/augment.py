@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from eartune.audio.perturb import add_noise, change_speed
 from eartune.data.blend import seeded
@@ -16,14 +15,11 @@ _MASKS, _WIDEST_BAND, _LONGEST_GAP, _MOST_FRAMES_IN_GAP = 2, 0.12, 0.05, 20
 
 
 def augment(samples: np.ndarray, speed: float, settings: Augment, rng: np.random.Generator) -> Tensor:
-    length = round(len(samples) / speed)
-    if speed != 1:
-        samples = change_speed(samples, speed)
+    samples = change_speed(samples, speed)
     if settings.noise and rng.random() < _NOISY_SHARE:
         samples = add_noise(samples, rng.uniform(*_SNR_DB), rng)
-    # The resampler may round the other way, and the row's tokens were counted from `length`.
-    wave = F.pad(torch.from_numpy(samples).float(), (0, length - len(samples)))
-    return _mask_spectrum(wave, rng) if settings.specaugment and length > _FFT_SIZE else wave
+    wave = torch.from_numpy(samples).float()
+    return _mask_spectrum(wave, rng) if settings.specaugment and len(wave) > _FFT_SIZE else wave
 
 
 def augment_features(frames: Tensor, settings: ResolvedConnector, seed: int) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
 import orjson
 import torch
@@ -17,7 +16,6 @@ from eartune.models.tensor_file import save_tensors
 from eartune.runs.averaging import step_name
 from eartune.runs.run import Run
 
-FORMAT_VERSION = "1"
 _OPTIMIZER = "optimizer/"
 
 # The optimizer's tensors for each of its parameters, by number.
@@ -36,10 +34,11 @@ class Position:
 
 class Checkpoints:
     def __init__(self, run: Run, model: SpeechLM) -> None:
-        self._run, self._model, self._resume_file = run, model, run.checkpoint("resume")
+        self._run, self._model = run, model
 
-    def save_candidate(self, name: str) -> None:
-        _save(self._run.checkpoint(name), self._model.checkpoint_tensors(), {})
+    def save(self, name: str, more: Mapping[str, Tensor] = {}, **metadata: str) -> None:
+        with atomic(self._run.checkpoint(name)) as scratch:
+            save_tensors({**self._model.checkpoint_tensors(), **more}, scratch, format_version="1", **metadata)
 
     def load_candidate(self, weights: Mapping[int, float]) -> None:
         """Load the weighted mean of the checkpoints at these steps. Training must be over."""
@@ -48,35 +47,22 @@ class Checkpoints:
 
     def save_state(self, moments: Moments, position: Position) -> None:
         named = {f"{_OPTIMIZER}{index}/{name}": each for index in moments for name, each in moments[index].items()}
-        _save(
-            self._resume_file,
-            self._model.checkpoint_tensors() | named,
-            {"position": orjson.dumps(asdict(position)).decode()},
-        )
-
-    def load_state(self) -> tuple[Moments, Position] | None:
-        """Every tensor in it is whole, so any number of ranks can resume from it."""
-        if not self._resume_file.is_file():
-            return None
-        moments, metadata = self._load_weights(self._resume_file)
-        state: Moments = {}
-        for key, tensor in moments.items():
-            _, index, name = key.split("/")
-            state.setdefault(int(index), {})[name] = tensor
-        return state, Position(**orjson.loads(metadata["position"]))
+        self.save("resume", named, position=orjson.dumps(asdict(position)).decode())
 
     @torch.no_grad()
-    def _load_weights(self, file: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
-        weights = self._model.checkpoint_tensors()
+    def load_state(self) -> tuple[Moments, Position] | None:
+        """Every tensor in it is whole, so any number of ranks can resume from it."""
+        if not (file := self._run.checkpoint("resume")).is_file():
+            return None
+        weights, moments = self._model.checkpoint_tensors(), Moments()
         with explained(file), safe_open(file, "pt") as stored:
-            names = set(stored.keys())
-            moments = {name for name in names if name.startswith(_OPTIMIZER)}
-            refuse_mismatch(file, weights.keys() - names, names - moments - weights.keys(), [])
-            for name, tensor in weights.items():
-                tensor.copy_(stored.get_tensor(name))
-            return {name: stored.get_tensor(name).clone() for name in moments}, stored.metadata()
-
-
-def _save(file: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
-    with atomic(file) as scratch:
-        save_tensors(tensors, scratch, format_version=FORMAT_VERSION, **metadata)
+            keys = stored.keys()
+            names = {name for name in keys if not name.startswith(_OPTIMIZER)}
+            refuse_mismatch(file, weights.keys() - names, names - weights.keys(), [])
+            for key in keys:
+                if key in weights:
+                    weights[key].copy_(stored.get_tensor(key))
+                else:
+                    _, index, name = key.split("/")
+                    moments.setdefault(int(index), {})[name] = stored.get_tensor(key).clone()
+            return moments, Position(**orjson.loads(stored.metadata()["position"]))

@@ -41,7 +41,8 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
         if recipe.connector.align_epochs:
             raise EartuneError("connector.align_epochs is for a new connector that will transcribe. Leave it unset.")
         recipe = recipe.with_defaults({"connector.align_epochs": 0})
-    if not (model.untrained and acoustic and not transcribes and _is_trained_stack(recipe)):
+    is_new_stack = model.untrained and recipe.connector.train and recipe.connector.kind == "stack"
+    if not (is_new_stack and acoustic and not transcribes):
         recipe = _without_head_start(recipe, "a new stack connector that will learn labels or numbers")
     # A wide layer sums more inputs, so each weight must move less for the same change in its output.
     width = model.llm.config.get_text_config().hidden_size
@@ -76,10 +77,6 @@ def choose_schedule(model: SpeechLM, train_set: TrainSet, recipe: Recipe) -> Rec
             "connector.align_epochs": max(4, 2 * epochs),
         }
     )
-
-
-def _is_trained_stack(recipe: Recipe) -> bool:
-    return recipe.connector.train and recipe.connector.kind == "stack"
 
 
 def _has_few_answers(model: SpeechLM, train_set: TrainSet) -> bool:

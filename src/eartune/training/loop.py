@@ -15,7 +15,7 @@ from eartune.core.errors import EartuneError
 from eartune.core.parallel import prefetch
 from eartune.core.progress import progress, say
 from eartune.data.blend import seeded
-from eartune.models.adapt.parts import trainable
+from eartune.models.adapt.parts import adapt, trainable
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.resolved import Resolved
@@ -47,7 +47,9 @@ def memory_waves(model: SpeechLM, train_set: TrainSet) -> list[Tensor]:
     return [torch.from_numpy(load_audio(example.request.audio[0])).to(model.compute.device) for example in examples]
 
 
-def init_padding_memory(model: SpeechLM, train_set: TrainSet) -> None:
+def prepare_model(model: SpeechLM, train_set: TrainSet, recipe: Resolved) -> None:
+    """Open the parts that train, and give a windowed encoder its first memory of padding."""
+    adapt(model, recipe)
     with model.compute.autocast():
         model.update_padding_memory(memory_waves(model, train_set), step=0)
 
@@ -60,7 +62,7 @@ class _Loaded(NamedTuple):
 
 
 class Trainer:
-    """Takes a model that `adapt` has applied the recipe to. `objectives` are for other sources than `LABELLED`."""
+    """Takes a model from `prepare_model`. `objectives` are for other sources than `LABELLED`."""
 
     def __init__(
         self,
@@ -102,9 +104,9 @@ class Trainer:
                 if ranks.broadcast(is_candidate or is_due):
                     with updater.shards.whole():
                         if is_candidate and ranks.is_main:
-                            checkpoints.save_candidate(step_name(position.step))
+                            checkpoints.save(step_name(position.step))
                         position.seconds += time.perf_counter() - started
-                        self._save_state(checkpoints, updater, position)
+                        updater.save(checkpoints, position)
                         for name, value in evaluate(position.step).items() if is_candidate else ():
                             log(name, value, position.step)
                     started = time.perf_counter()
@@ -129,11 +131,6 @@ class Trainer:
             say(f"Resuming after step {self.position.step} of {len(self.schedule)}.")
         self._prepare(resumed=bool(saved))
         return Updater(self._model, self._recipe, self._ranks, moments)
-
-    def _save_state(self, checkpoints: Checkpoints, updater: Updater, position: Position) -> None:
-        moments = updater.moments()
-        if self._ranks.is_main:
-            checkpoints.save_state(moments, position)
 
     def _prepare(self, resumed: bool) -> None:
         model, ranks, recipe, started = self._model.eval(), self._ranks, self._recipe, time.perf_counter()
@@ -188,9 +185,7 @@ class Trainer:
         losses = np.array([loss for share in self._ranks.all_gather(counted) for batch in share for loss in batch])
         loss = float(losses.mean())
         finite = math.isfinite(norm + loss)
-        if finite:
-            updater.apply(learning_rate_scale(position.step, self._recipe.train.warmup_steps, len(self.schedule)))
-        updater.zero_grad()
+        updater.apply(learning_rate_scale(position.step, self._recipe.train.warmup_steps, len(self.schedule)), finite)
         position.step += 1
         if not finite:
             self._note_skipped(position, [sample for share in loaded.samples for sample in share], losses)

@@ -16,7 +16,7 @@ _LOOKAHEAD = 64
 
 
 class Sample(NamedTuple):
-    """One use of a example."""
+    """One use of an example."""
 
     example: int
     speed: float

@@ -10,7 +10,7 @@ from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.resolved import Resolved
 from eartune.training.backward import accumulate
 from eartune.training.batches import Batch
-from eartune.training.checkpoints import Moments
+from eartune.training.checkpoints import Checkpoints, Moments, Position
 from eartune.training.cuda_graph import GraphedDecoder
 from eartune.training.distributed.ranks import Ranks
 from eartune.training.distributed.shards import Shards
@@ -31,8 +31,8 @@ class Updater:
         }
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": own})
 
-    def moments(self) -> Moments:
-        """The optimizer's state, whole, for the main process. Every rank must ask."""
+    def save(self, checkpoints: Checkpoints, position: Position) -> None:
+        """Every rank must call it. The main process writes the optimizer's state, whole."""
         moments: Moments = {}
         # Sorted, since the ranks must ask for the same tensor at the same time, and each loaded its own order.
         for index, state in sorted(self._optimizer.state_dict()["state"].items()):
@@ -40,7 +40,8 @@ class Updater:
             whole = {name: self.shards.gather(self._parameters[index], state[name]) for name in sorted(state)}
             if self._ranks.is_main:
                 moments[index] = {name: each.cpu() for name, each in whole.items()}
-        return moments
+        if self._ranks.is_main:
+            checkpoints.save_state(moments, position)
 
     def differentiate(
         self,
@@ -63,12 +64,12 @@ class Updater:
         nn.utils.clip_grads_with_norm_(self._parameters, self._recipe.train.max_grad_norm, norm)
         return losses, float(norm)
 
-    def apply(self, learning_rate_scale: float) -> None:
-        for group in self._optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * learning_rate_scale
-        self._optimizer.step()
-
-    def zero_grad(self) -> None:
+    def apply(self, learning_rate_scale: float, finite: bool) -> None:
+        """A gradient that is not `finite` is only cleared."""
+        if finite:
+            for group in self._optimizer.param_groups:
+                group["lr"] = group["peak_lr"] * learning_rate_scale
+            self._optimizer.step()
         self._optimizer.zero_grad()
 
 

@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from eartune.core.errors import UsageError
 from eartune.core.files import StrPath
-from eartune.core.lock import sole_writer
+from eartune.core.outputs import sole_writer
 from eartune.core.progress import warn
 from eartune.data.check import load_checked
 from eartune.evaluation.ensemble import Ensemble
@@ -33,10 +33,8 @@ def ensemble(
     asked = recipe_from_options(options)
     if asked.engine != "builtin" or asked.task not in (None, "asr"):
         raise UsageError("ensemble transcribes with the built-in engine. Run `eval` for each model, and then `rover`.")
-    task, members = (
-        get_task("asr", target_field=asked.target_field, normalizer=asked.normalizer),
-        Ensemble.of(models, speeds),
-    )
+    task = get_task("asr", target_field=asked.target_field, normalizer=asked.normalizer)
+    members = Ensemble.of(models, speeds)
     checked = load_checked(
         data, target_field=asked.target_field, columns=asked.data.columns, skip_bad=asked.data.skip_bad
     )

@@ -38,7 +38,11 @@ def finetune(
     Under torchrun, every process makes the same call and gets the report.
     `prepared` is a folder inside `out` that the caller has filled, and that does not count as somebody else's.
     """
-    args, run = parse_args(options, train, model, encoder, llm, dev, test, guard, rival), Run(Path(out))
+    models = {"model": model, "encoder": encoder, "llm": llm, "rival": rival}
+    args, run = (
+        parse_args({**models, "train": train, "dev": dev, "test": test, "guard": guard, **options}),
+        Run(Path(out)),
+    )
     if not args.train:
         raise UsageError("give at least one --train.")
     with launch(devices, parallel, args.recipe.speed.device) as ranks:
@@ -62,14 +66,14 @@ def _run_stages(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks
 
     context = stages.begin(run, inputs, fingerprints, ranks)
     with stages.stops_explained():
-        baseline = stages.measure_baseline(context)
+        base_losses, base_on_silence = stages.measure_baseline(context)
         stages.train(context)
         chosen, tried = stages.select(context)
         losses, refusal = stages.check_tuned(context, chosen)
-        diagnosis = stages.diagnose(context, chosen, baseline, losses)
+        diagnosis = stages.diagnose(context, chosen, base_on_silence, losses)
         test = None
         if not refusal:
-            exported = stages.export(context, baseline, losses)
+            exported = stages.export(context, base_losses, losses)
             test = stages.decode_test(context, exported)
         rival = stages.score_rival(context, "test" if test else "dev")
     return write_report(context, chosen, tried, diagnosis, refusal, test, rival)

@@ -8,8 +8,7 @@ from eartune.checkpoint.info import ModelInfo
 from eartune.checkpoint.source import locate
 from eartune.core.errors import UsageError, suggest
 from eartune.core.files import StrPath, atomic, listed
-from eartune.core.lock import sole_writer
-from eartune.core.outputs import claim_folder
+from eartune.core.outputs import claim_folder, sole_writer
 from eartune.data.blend import parse_weighted
 from eartune.recipe.asking import as_inherited, fit_to_training
 from eartune.recipe.load import Options, recipe_from_options

@@ -8,8 +8,7 @@ from eartune.checkpoint.source import locate
 from eartune.core.endpoint import Endpoint
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import StrPath
-from eartune.core.records import Example
-from eartune.data.leaks import find_audio_leaks
+from eartune.data.leaks import count_shared
 from eartune.evaluation.prompt_candidates import Prompt, filled, read_candidates
 from eartune.recipe.asking import as_trained, fit_to_data, request_for
 from eartune.recipe.load import Options, recipe_from_options
@@ -73,7 +72,8 @@ def prompts(
         raise UsageError("there is no prompt to try but the default. Give --candidates or --llm.")
     on_dev = Sweep(speech_model, recipe, scorer, in_sample_order(dev_rows, scorer))
     best = on_dev.best_of(default, challengers)
-    warnings = _shared_audio(dev_rows, test_rows)
+    shared = count_shared(dev_rows, test_rows)
+    warnings = [f"{shared} test rows' audio is in dev, which chose the prompt, so test is flattered."] if shared else []
     if writer:
         best = propose_prompts(writer, rounds, on_dev, best, scorer, recipe, warnings)
     result = on_dev.result(default, best) | {"test": None, "warnings": warnings}
@@ -81,9 +81,3 @@ def prompts(
     if test_rows:
         result["test"] = score_on_test(Sweep(speech_model, recipe, scorer, test_rows), list(on_dev.rows), best, scorer)
     return result
-
-
-def _shared_audio(dev: list[Example], test: list[Example]) -> list[str]:
-    shared = {leak.test_index for leak in find_audio_leaks(dev, {"test": test})["test"]} if test else ()
-    warning = f"{len(shared)} test rows' audio is in dev, which chose the prompt, so test is flattered."
-    return [warning] if shared else []

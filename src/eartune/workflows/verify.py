@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from eartune.checkpoint.adapter_layout import is_adapter, read_adapter
 from eartune.checkpoint.info import ModelInfo
@@ -18,9 +18,6 @@ from eartune.recipe.load import Options, recipe_from_options
 from eartune.recipe.schema import Recipe
 from eartune.runs.run import Run
 from eartune.runs.splits import load_labelled
-
-if TYPE_CHECKING:
-    from eartune.models.speech_lm import SpeechLM
 
 
 def verify(
@@ -53,15 +50,14 @@ def verify(
 
     tuned = Predictor(load_model(folder, recipe), recipe, scorer, builtin=True)
     with scratch_folder() as scratch:
-        server = start(tuned.model, scratch)
-        return verify_server(tuned, server, examples, lambda: given_base or _bases_of(folder), min_agreement)
+        return verify_server(tuned, start(scratch), examples, lambda: given_base or _bases_of(folder), min_agreement)
 
 
-def _find_target(target: str, recipe: Recipe) -> Callable[["SpeechLM", Path], AbstractContextManager[Server]]:
+def _find_target(target: str, recipe: Recipe) -> Callable[[Path], AbstractContextManager[Server]]:
     """Before the model loads, so that a wrong target fails at once."""
     if "://" in target:
         server = find_server(target, recipe.speed.vllm_api_key_env, recipe.vllm.served_name)
-        return lambda model, scratch: nullcontext(server)
+        return lambda scratch: nullcontext(server)
     folder = Path(target).expanduser().resolve()
     if not (exporter := next((each for each in EXPORTERS.values() if each.can_serve(folder, recipe)), None)):
         raise EartuneError(
@@ -69,7 +65,7 @@ def _find_target(target: str, recipe: Recipe) -> Callable[["SpeechLM", Path], Ab
             "transformers, or a URL such as http://localhost:8000/v1.",
             target,
         )
-    return lambda model, scratch: exporter.serve(folder, model, recipe, scratch)
+    return lambda scratch: exporter.serve(folder, recipe, scratch)
 
 
 def _bases_of(folder: Path) -> list[Path]:

@@ -45,7 +45,7 @@ from eartune.runs.run import Run
 from eartune.tasks.registry import get_task
 from eartune.training.backward import enter_training
 from eartune.training.examples import TrainExample, TrainSet
-from eartune.training.loop import Trainer, init_padding_memory
+from eartune.training.loop import Trainer, memory_waves
 
 UNPACKABLE = {"nemotron"}
 if "logits_scaling" not in inspect.getsource(transformers.GraniteSpeechForConditionalGeneration):
@@ -191,7 +191,7 @@ def test_a_few_clips_are_overfitted_and_decoded_exactly(family, folder, spoken, 
     requests = [request_for(wave, tmp_path / f"{text}.wav") for text, wave in spoken.items()]
     examples = [TrainExample(request, request.id, (len(spoken[request.id]),), request.id) for request in requests]
     train_set = TrainSet(model, examples, [len(examples)], [None], vary_speed=False)
-    init_padding_memory(model, train_set)
+    model.update_padding_memory(memory_waves(model, train_set), step=0)
     assert transcripts(model, requests) != [(text, "stop") for text in spoken]
     audio_encoder = AudioEncoder(model, EncoderCache(encoder_fingerprint(model), 1e9), training=True)
     Trainer(model, train_set, audio_encoder, recipe).train(Run(tmp_path), lambda step: {})

@@ -13,7 +13,7 @@ from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 from eartune.core.errors import EartuneError
 from eartune.exporters.ultravox.gguf_vocabulary import add_vocabulary
-from eartune.exporters.ultravox.source import ComposedFiles, stored_tensors
+from eartune.exporters.ultravox.source import CONNECTOR, ENCODER, ComposedFiles
 from eartune.models.llama_cpp_window import require_connector
 
 _ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "qwen2": gguf.MODEL_ARCH.QWEN2, "qwen3": gguf.MODEL_ARCH.QWEN3}
@@ -72,7 +72,7 @@ def write_llm(model: ComposedFiles, file: Path) -> None:
         if _rope_type(config) == "llama3":
             unscaled = config.rope_parameters["rope_theta"] ** -(torch.arange(0, head_width, 2) / head_width)
             writer.add_tensor("rope_freqs.weight", (unscaled / ROPE_INIT_FUNCTIONS["llama3"](config)[0]).numpy())
-        for name, tensor in (item for shard in model.llm_files() for item in stored_tensors(shard)):
+        for name, tensor in (item for shard in model.llm_files for item in model.tensors(shard)):
             if name.endswith("inv_freq") or (name == "lm_head.weight" and config.tie_word_embeddings):
                 continue
             if config.model_type == "llama" and (".q_proj." in name or ".k_proj." in name):
@@ -104,12 +104,12 @@ def write_audio_model(model: ComposedFiles, file: Path) -> None:
 def _audio_arrays(model: ComposedFiles) -> Iterable[tuple[str, np.ndarray]]:
     # The map numbers conv1 and conv2 as blocks, so it needs three however shallow the encoder is.
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, max(3, model.encoder_config["encoder_layers"]))
-    for name, tensor in model.encoder_tensors():
+    for name, tensor in model.tensors(ENCODER):
         stored = _as_stored(name, tensor, model)
         # llama.cpp adds a convolution's bias as a column.
         is_column = name in ("conv1.bias", "conv2.bias")
         yield _renamed(names, f"audio_tower.{name}", model), stored[:, None] if is_column else stored
-    for name, tensor in model.connector_tensors():
+    for name, tensor in model.tensors(CONNECTOR):
         yield _CONNECTOR_NAMES[name], _as_stored(name, tensor, model)
 
 

@@ -1,10 +1,9 @@
 """A composed model's files, for the runtimes that serve Ultravox's architecture: vLLM and llama.cpp."""
 
-from collections.abc import Iterator
+from collections.abc import ItemsView
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
@@ -15,7 +14,9 @@ from eartune.checkpoint.source import read_config, weight_files
 from eartune.core.errors import EartuneError
 from eartune.exporters.ultravox.chat_template import serving_template
 from eartune.models.chat import ChatProcessor
-from eartune.models.strict import explained, load_companion
+from eartune.models.strict import explained, load_companion, read_tensors
+
+ENCODER, CONNECTOR = "encoder/model.safetensors", "connector.safetensors"
 
 
 class ComposedFiles:
@@ -27,10 +28,11 @@ class ComposedFiles:
             cause = f"--format {form} holds a model made from --encoder and --llm, and this one is {family.name}."
             raise EartuneError(f"{cause} {otherwise}", folder)
         config = read_config(folder / "config.json")
-        self.folder, self.info = folder, ModelInfo.load(folder)
+        self.folder, self.info = folder.resolve(), ModelInfo.load(folder)
         self.window, self.connector = config["window"], config["connector"]
         self.frames_per_token: int = config["frames_per_token"]
         self.encoder_config = read_config(folder / "encoder/config.json")
+        self.llm_files = weight_files(self.folder / "llm")
         self.llm_config = load_companion(AutoConfig, folder / "llm")
         self.tokenizer = load_companion(AutoTokenizer, folder / "llm")
         with explained(folder), torch.device("meta"):
@@ -41,17 +43,5 @@ class ComposedFiles:
         self.terminator, self.stop_ids = processor.terminator, processor.stop_ids
         self.chat_template = serving_template(processor.template, self.info)
 
-    def encoder_tensors(self) -> Iterator[tuple[str, Tensor]]:
-        return stored_tensors(self.folder / "encoder/model.safetensors")
-
-    def connector_tensors(self) -> Iterator[tuple[str, Tensor]]:
-        return stored_tensors(self.folder / "connector.safetensors")
-
-    def llm_files(self) -> list[Path]:
-        return weight_files(self.folder / "llm")
-
-
-def stored_tensors(file: Path) -> Iterator[tuple[str, Tensor]]:
-    with explained(file), safe_open(file, "pt") as stored:
-        for name in stored.keys():  # noqa: SIM118 - it is no mapping
-            yield name, stored.get_tensor(name)
+    def tensors(self, file: str | Path) -> ItemsView[str, Tensor]:
+        return read_tensors(self.folder / file).items()

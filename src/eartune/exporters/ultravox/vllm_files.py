@@ -12,7 +12,7 @@ from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
 from eartune.exporters.ultravox.chat_template import AUDIO_TOKEN
 from eartune.exporters.ultravox.remote_code import PROCESSOR_MAP, PROCESSOR_SOURCE
-from eartune.exporters.ultravox.source import ComposedFiles, stored_tensors
+from eartune.exporters.ultravox.source import CONNECTOR, ENCODER, ComposedFiles
 from eartune.models.adapt.merge import merged_state
 from eartune.models.layers.whisper_encoder import TAIL_FRAMES
 from eartune.models.speech_lm import SpeechLM
@@ -31,11 +31,11 @@ def write_ultravox(merged: Path, folder: Path) -> None:
     folder.mkdir(parents=True)
     audio_token = _write_tokenizer(model, folder)
     _write_processor(model, folder)
-    audio_tensors = {f"audio_tower.{name}": tensor for name, tensor in model.encoder_tensors()}
-    audio_tensors |= {f"multi_modal_projector.{name}": tensor for name, tensor in model.connector_tensors()}
+    audio_tensors = {f"audio_tower.{name}": tensor for name, tensor in model.tensors(ENCODER)}
+    audio_tensors |= {f"multi_modal_projector.{name}": tensor for name, tensor in model.tensors(CONNECTOR)}
     save_tensors(audio_tensors, folder / "audio.safetensors")
-    for file in model.llm_files():
-        save_tensors({f"language_model.{name}": tensor for name, tensor in stored_tensors(file)}, folder / file.name)
+    for file in model.llm_files:
+        save_tensors({f"language_model.{name}": tensor for name, tensor in model.tensors(file)}, folder / file.name)
     llm_config = _without_code(read_config(merged / "llm/config.json"))
     config = {
         "architectures": ["UltravoxModel"],

@@ -18,7 +18,6 @@ from eartune.evaluation.predict import Predictor
 from eartune.finetuning.distributed.launch import init_process_group
 from eartune.finetuning.setup import make_trainer
 from eartune.models.adapt.four_bit import release_originals
-from eartune.models.adapt.parts import adapt
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.loading import open_bases
 from eartune.models.speech_lm import SpeechLM
@@ -29,7 +28,7 @@ from eartune.runs.run import Run
 from eartune.tasks.task import Task
 from eartune.training.distributed.ranks import LostRankError, Ranks
 from eartune.training.examples import TrainSet
-from eartune.training.loop import init_padding_memory
+from eartune.training.loop import prepare_model
 
 
 def work(ranks: Ranks) -> Report:
@@ -62,8 +61,7 @@ class Worker:
         self._ranks.all_gather(None)
 
     def prepare(self, recipe: Resolved, train_set: TrainSet) -> None:
-        adapt(self._model, recipe)
-        init_padding_memory(self._model, train_set)
+        prepare_model(self._model, train_set, recipe)
         self._trainer, self._encoder = make_trainer(self._model, train_set, recipe, self._ranks)
 
     def train(self, run: Run) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -109,7 +109,6 @@ class Whisper(SpeechLM):
     family = "whisper"
     vllm_routes = ("audio",)
     shares_prefix = False
-    defaults: ClassVar[dict[str, Any]] = {"lora.targets": "all"}
     processor: WhisperProcessor
     _ruled_out: Tensor
 

@@ -49,19 +49,19 @@ class Shards:
     @contextmanager
     def whole(self) -> Iterator[None]:
         """What is done to the weights in here is lost afterwards."""
-        self.join()
+        self._join()
         try:
             yield
         finally:
             self._view_shards()
 
-    def join(self) -> None:
+    def _join(self) -> None:
         for parameter in self._sharded:
             parameter.data = self.gather(parameter, parameter.data)
 
     def close(self) -> None:
         """Make the model whole for good."""
-        self.join()
+        self._join()
         self._sharded, self._copies = {}, nn.ModuleList()
 
     def gather(self, parameter: nn.Parameter, shard: Tensor) -> Tensor:

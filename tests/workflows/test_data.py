@@ -7,13 +7,15 @@ from eartune.core.errors import EartuneError, UsageError
 from eartune.data.check import load_checked
 from eartune.data.read import read_examples
 from eartune.data.templates import fill
-from eartune.workflows.data.check import data_check
-from eartune.workflows.data.convert import data_convert
-from eartune.workflows.data.mix import data_mix
-from eartune.workflows.data.perturb import data_perturb
-from eartune.workflows.data.prompt import data_prompt
-from eartune.workflows.data.shuffle import data_shuffle
-from eartune.workflows.data.subset import data_subset
+from eartune.workflows.data import (
+    data_check,
+    data_convert,
+    data_mix,
+    data_perturb,
+    data_prompt,
+    data_shuffle,
+    data_subset,
+)
 
 
 @pytest.fixture

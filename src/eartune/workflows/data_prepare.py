@@ -1,3 +1,5 @@
+"""A public benchmark, downloaded and written as manifests."""
+
 from pathlib import Path
 from typing import Any
 

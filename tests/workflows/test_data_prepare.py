@@ -15,7 +15,7 @@ from eartune.data.catalog.declaration import load_catalog
 from eartune.data.check import load_checked
 from eartune.data.read import read_examples
 from eartune.tasks.registry import TASKS
-from eartune.workflows.data.prepare import data_prepare
+from eartune.workflows.data_prepare import data_prepare
 
 CATALOG = load_catalog()
 VOTES = dict.fromkeys(["Block", "Interjection", "SoundRep", "Music", "NoSpeech", "PoorAudioQuality", "Unsure"], 1)
