@@ -132,3 +132,9 @@ def test_a_later_format_is_refused_by_name(file, model):
     edit(file, lambda content: content.update(format_version=99))
     with pytest.raises(EartuneError, match="a newer eartune wrote"):
         eartune.eval(model, "dev.json", "new.jsonl")
+
+
+def test_a_columns_field_is_stamped_under_its_manifest_name_as_in_format_1(cli):
+    eartune.eval("finished", "dev.json", "named.jsonl", columns={"audio_filepath": "audio_filepath"})
+    again = cli("eval", "--model=finished", "--data=dev.json", "--out=named.jsonl", "--column=Audio=audio_filepath")
+    assert again.returncode == 0, again.stderr

@@ -14,6 +14,7 @@ import eartune
 from eartune.core.errors import UsageError
 from eartune.core.files import json_line
 from eartune.core.progress import logger
+from eartune.data.columns import by_field
 
 Model = Annotated[str, typer.Option(help="A model folder, a run folder or a Hub name.")]
 RunFolder = Annotated[Path, typer.Option(help="The run folder. Repeat the command to resume it.")]
@@ -129,4 +130,5 @@ def _parsed(values: dict[str, Any]) -> dict[str, Any]:
             pairs = parse_pairs(option, values[name], example)
             # A setting may be a prompt, whose spaces count.
             values[name] = pairs if name == "settings" else {key: value.strip() for key, value in pairs.items()}
-    return values
+    # Columns are in fingerprints, where `audio` and `audio_filepath` must be one setting.
+    return values | {"columns": by_field(values["columns"])} if values.get("columns") else values
