@@ -66,9 +66,7 @@ def tiny_llm(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tones")
-    sizes = {"train": 96, "dev": 40, "test": 40}
-    return {name: tones.write_set(folder, name, size, seed) for seed, (name, size) in enumerate(sizes.items())}
+    return tones.write_sets(tmp_path_factory.mktemp("tones"), train=96, dev=40, test=40)
 
 
 @pytest.fixture(scope="session")

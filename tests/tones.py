@@ -39,3 +39,7 @@ def write_set(folder, name, count, seed, relabel=lambda text, rng: text):
         )
     write_json_lines(folder / f"{name}.json", rows)
     return folder / f"{name}.json"
+
+
+def write_sets(folder, **sizes):
+    return {name: write_set(folder, name, size, seed) for seed, (name, size) in enumerate(sizes.items())}

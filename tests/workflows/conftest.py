@@ -7,9 +7,7 @@ import eartune
 
 @pytest.fixture(scope="session")
 def small_data(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tones")
-    sizes = {"train": 64, "dev": 32, "test": 16}
-    return {name: tones.write_set(folder, name, size, seed) for seed, (name, size) in enumerate(sizes.items())}
+    return tones.write_sets(tmp_path_factory.mktemp("tones"), train=64, dev=32, test=16)
 
 
 @pytest.fixture(scope="session")
@@ -27,9 +25,7 @@ def healthy(small_job, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def teacher_data(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("teaching")
-    sizes = {"train": 64, "dev": 16, "test": 16, "unseen": 24}
-    return {name: tones.write_set(folder, name, size, seed) for seed, (name, size) in enumerate(sizes.items())}
+    return tones.write_sets(tmp_path_factory.mktemp("teaching"), train=64, dev=16, test=16, unseen=24)
 
 
 @pytest.fixture(scope="session")

@@ -53,14 +53,14 @@ def forecast_from_run(context: Context, step: int) -> Forecast:
 def forecast_from_miniature(inputs: RunInputs, run: Run, devices: int, sharded: bool) -> Forecast:
     """Loads the model, and decodes a sample of dev before and after a few real steps."""
     context = set_up(run, inputs, Coordinator(Ranks(sharded)), open_bases(inputs.bases, inputs.recipe))
-    context.workload["devices"], predictor = devices, replace(context.predictor, builtin=True)
+    context.workload["devices"] = devices
     splits, dev = inputs.splits, inputs.splits.held_out["dev"]
     sample = [dev[index] for index in _across(list(map(splits.seconds, dev)), _TIMED_ROWS)]
     with TemporaryDirectory(prefix="eartune-") as scratch:
         # A cache of its own, so that the encoder is really timed.
         cache = EncoderCache("plan", context.recipe.speed.cache_gigabytes * 1e9, Path(scratch))
         frozen = not trainable(context.model.parts()["encoder"])
-        predictor = replace(predictor, encoder=AudioEncoder(context.model, cache if frozen else None))
+        predictor = replace(context.sampler, encoder=AudioEncoder(context.model, cache if frozen else None))
         baseline = _timed(lambda: predictor.predict(sample, "Timing the baseline")) / _work(context, sample) / devices
         with as_if_sharded(context.model, sharded):
             trainer, seconds = _train_miniature(context, cache, Run(Path(scratch)), devices)

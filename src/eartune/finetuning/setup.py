@@ -80,8 +80,21 @@ def set_up(
     seconds = time.perf_counter() - started
     predictor, held_out = Predictor(model, recipe, task, encoder), HeldOut(splits, task, chosen_prompt is not None)
     held_out.require_fit(predictor, checks)
-    parts = run, inputs, coordinator, model, recipe, trainer, predictor, held_out, builder.for_checks(train_set)
-    return Context(*parts, sweep, _workload(run, model, recipe, trainer, ranks.size), seconds, time.perf_counter())
+    return Context(
+        run=run,
+        inputs=inputs,
+        coordinator=coordinator,
+        model=model,
+        recipe=recipe,
+        trainer=trainer,
+        predictor=predictor,
+        held_out=held_out,
+        checked=builder.for_checks(train_set),
+        sweep=sweep,
+        workload=_workload(run, model, recipe, trainer, ranks.size),
+        seconds=seconds,
+        ready_at=time.perf_counter(),
+    )
 
 
 def make_trainer(model: SpeechLM, train_set: TrainSet, recipe: Resolved, ranks: Ranks) -> tuple[Trainer, AudioEncoder]:

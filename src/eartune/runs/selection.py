@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 from eartune.results.checks import Checks
 from eartune.results.report import CurvePoint, Curves, Split
@@ -58,23 +57,32 @@ def select_checkpoint(
     Those are the checkpoints, their average and, to spare the guard, a way back to the base. `measure` decodes a
     split, and is asked for the guard only as needed. A `tolerance` of None says that there is no guard.
     """
-    tried: list[Candidate] = []
 
     def on_dev(weights: Weights) -> Candidate:
-        tried.append(Candidate(weights, measure("dev", weights)))
-        return tried[-1]
+        return Candidate(weights, measure("dev", weights))
 
-    best = [each.step for each in rank(map(on_dev, ({step: 1.0} for step in steps))) if each.gain > 0]
-    if len(best) > 1:
-        on_dev(evenly(best[:AVERAGED_CHECKPOINTS]))
-    ranked = rank(tried)
-    if tolerance is not None and ranked[0].gain > 0:
-        nearer = (on_dev(towards_base(ranked[0].weights, weight)) for weight in BASE_WEIGHTS if has_base)
-        for candidate in (each for group in (ranked, nearer) for each in takewhile(lambda own: own.gain > 0, group)):
-            candidate.guard = measure("guard", candidate.weights)
-            if not damages(candidate.guard, tolerance):
-                return candidate, tried
-    return ranked[0], tried
+    tried = [on_dev({step: 1.0}) for step in steps]
+    gaining = [each.step for each in rank(tried) if each.gain > 0]
+    if len(gaining) > 1:
+        tried.append(on_dev(evenly(gaining[:AVERAGED_CHECKPOINTS])))
+    best = rank(tried)[0]
+    if tolerance is None or best.gain <= 0:
+        return best, tried
+
+    def spares_guard(candidate: Candidate) -> bool:
+        candidate.guard = measure("guard", candidate.weights)
+        return not damages(candidate.guard, tolerance)
+
+    for candidate in rank(tried):
+        if candidate.gain > 0 and spares_guard(candidate):
+            return candidate, tried
+    for weight in BASE_WEIGHTS if has_base else ():
+        tried.append(nearer := on_dev(towards_base(best.weights, weight)))
+        if nearer.gain <= 0:
+            break
+        if spares_guard(nearer):
+            return nearer, tried
+    return best, tried
 
 
 def curves_of(losses: list[tuple[int, float]], chosen: Candidate, tried: Sequence[Candidate]) -> Curves:

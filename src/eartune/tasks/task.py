@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from eartune.core.errors import EartuneError, UsageError, located, suggest
+from eartune.core.errors import EartuneError, UsageError, suggest
 from eartune.core.records import Example
 from eartune.metrics.metric import Metric
 from eartune.metrics.power import smallest_change_in_rate
@@ -127,8 +127,11 @@ class Task(ABC):
         return self.parse(required(row, self.target_field, "Fill it in, or name another field with --target-field."))
 
     def example_reference(self, example: Example) -> Any:
-        with located(example.file, example.line):
+        # Not `located`: it costs several times as much as the call, which is made often for every row.
+        try:
             return self.reference(example.row)
+        except EartuneError as error:
+            raise EartuneError(error.message, example.file, example.line) from None
 
     def target(self, example: Example) -> str:
         """The text to train on."""
