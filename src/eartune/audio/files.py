@@ -127,7 +127,7 @@ def _decode(file: Path, most_seconds: float = math.inf) -> Iterator[np.ndarray]:
     import av
 
     try:
-        with av.open(f"file:{file}", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as container:
+        with av.open(f"file:{file}", options={"format_whitelist": _CONTAINERS}) as container:
             if not container.streams.audio:
                 raise EartuneError("the file has no audio track.", file)
             stream = container.streams.audio[0]
