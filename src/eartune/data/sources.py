@@ -5,10 +5,11 @@ from pathlib import Path
 from eartune.audio.decode import AUDIO_SUFFIXES
 from eartune.core.errors import EartuneError
 from eartune.data.columns import Columns
-from eartune.data.formats.folder import read_audio_folder, visible_files
+from eartune.data.formats.folder import read_audio_folder
 from eartune.data.formats.hub import HUB_PREFIX, hub_parquet_files, shard_sets
 from eartune.data.formats.kaldi import read_kaldi
 from eartune.data.formats.lines import NumberedRows
+from eartune.data.formats.listing import visible_files
 from eartune.data.formats.parquet import read_parquet
 from eartune.data.rows import scan_rows
 

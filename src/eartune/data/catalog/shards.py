@@ -8,9 +8,9 @@ from typing import Any
 from eartune.core.errors import EartuneError
 from eartune.data.catalog.declaration import Benchmark
 from eartune.data.formats.embedded import tar_members
-from eartune.data.formats.folder import visible_files
 from eartune.data.formats.hub import download, list_files
 from eartune.data.formats.lines import Row, read_lines
+from eartune.data.formats.listing import visible_files
 from eartune.data.formats.parquet import parquet_rows
 
 _FLEURS_COLUMNS = ("id", "file_name", "raw_transcription", "transcription", "letters", "num_samples", "gender")

@@ -1,21 +1,11 @@
 """A folder of audio, with a text file beside each clip, LibriSpeech's `*.trans.txt`, or one subfolder a label."""
 
-import os
 from pathlib import Path
 
 from eartune.audio.decode import AUDIO_SUFFIXES
 from eartune.core.errors import EartuneError
 from eartune.data.formats.kaldi import read_entries
 from eartune.data.formats.lines import NumberedRows, Row, read_lines
-
-
-def visible_files(folder: Path) -> list[Path]:
-    """Paths relative to the folder, without hidden files and what macOS adds to archives."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
-        found += [Path(parent, name).relative_to(folder) for name in names if not name.startswith(".")]
-    return sorted(found)
 
 
 def read_audio_folder(folder: Path, files: list[Path]) -> NumberedRows:
