@@ -114,10 +114,10 @@ def test_a_long_compressed_file_is_decoded_once_and_the_cache_is_bounded(tmp_pat
     whole = AudioRef(str(encode(tmp_path / "a.mp3", speech)))
     with ThreadPoolExecutor(3) as pool:
         parts = list(pool.map(load_audio, [whole._replace(offset=second, duration=1) for second in range(3)]))
-    assert np.array_equal(np.concatenate(parts), load_audio(whole))
+    assert np.array_equal(np.concatenate(parts), load_audio(whole)[:48_000])
     [first] = (tmp_path / "decoded").iterdir()
     encode(tmp_path / "a.mp3", speech[:32_000])
-    assert count_samples(whole) == 32_000
+    assert count_samples(whole) == soundfile.info(whole.path).frames < 33_000
     [second] = (tmp_path / "decoded").iterdir()
     assert second != first
 

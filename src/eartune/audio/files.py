@@ -20,8 +20,14 @@ from eartune.core.fingerprint import fingerprint
 from eartune.core.records import SAMPLE_RATE
 
 # libsndfile reads mp3 too, but stops at the header's guess of the length, which can be short.
-FFMPEG_SUFFIXES = frozenset({".mp3", ".m4a", ".mp4", ".aac", ".webm", ".mka", ".amr", ".wma"})
-LIBSNDFILE_SUFFIXES = frozenset({".wav", ".flac", ".ogg", ".oga", ".opus", ".sph", ".aif", ".aiff", ".au", ".caf"})
+FFMPEG_SUFFIXES = frozenset(
+    {".mp3", ".mp2", ".mpga", ".m4a", ".m4b", ".aac", ".ac3", ".mka", ".amr", ".wma"}
+    | {".mp4", ".m4v", ".mov", ".3gp", ".webm", ".mkv", ".avi", ".wmv", ".flv", ".ogv"}
+    | {".mpg", ".mpeg", ".ts", ".mts", ".m2ts"}
+)
+LIBSNDFILE_SUFFIXES = frozenset(
+    {".wav", ".rf64", ".w64", ".flac", ".ogg", ".oga", ".opus", ".sph", ".aif", ".aiff", ".aifc", ".au", ".caf"}
+)
 
 # Times in a manifest are rounded, and codecs pad, so they may be this far from the file's own.
 SLACK_SECONDS = 0.5
@@ -31,7 +37,7 @@ NOT_FINITE = "the audio holds NaN or infinite samples. Export it again."
 _NO_AUDIO = "the file has a header but no audio. Record or export it again."
 
 # Playlists are left out, because they would make FFmpeg open other files and addresses.
-_CONTAINERS = "mp3,mov,matroska,ogg,flac,wav,aac,nistsphere,amr,asf,aiff,au,caf"
+_CONTAINERS = "mp3,mov,matroska,ogg,flac,wav,aac,nistsphere,amr,asf,aiff,au,caf,w64,ac3,avi,flv,mpeg,mpegts"
 _UNKNOWN_LENGTH = 1 << 62
 _FRAMES_IN_BLOCK = 1 << 16
 _MOST_SECONDS_IN_MEMORY = 60
@@ -61,7 +67,7 @@ def open_audio(path: str) -> soundfile.SoundFile:
         raise EartuneError("the audio file is empty (0 bytes). Copy or export it again.", path)
     if file.suffix.lower() not in FFMPEG_SUFFIXES:
         try:
-            sound = soundfile.SoundFile(path)
+            sound = _open(file)
         except (soundfile.SoundFileError, TypeError):
             return open_decoded(file)
         # A seek in Ogg restarts the codec, so a long file, which is read in slices, is better decoded once.
@@ -75,7 +81,7 @@ def open_audio(path: str) -> soundfile.SoundFile:
 def open_decoded(file: Path) -> soundfile.SoundFile:
     """Compressed streams have no exact length or position, so they are decoded whole: long ones once, to disk."""
     status = file.stat()
-    key = fingerprint(str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    key = fingerprint(os.fsencode(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     cached = cache_folder() / "decoded" / f"{key}.flac"
     if not cached.exists():
         blocks, head, frames = _decode(file), [], 0
@@ -97,7 +103,7 @@ def open_decoded(file: Path) -> soundfile.SoundFile:
                 with atomic(cached) as scratch:
                     _store(scratch, (block.clip(-1, 1) for block in chain(head, blocks)), "FLAC", "PCM_16")
     os.utime(cached)
-    return soundfile.SoundFile(cached)
+    return _open(cached)
 
 
 def decode_upload(file: Path, target: Path, most_seconds: float) -> float:
@@ -120,6 +126,11 @@ def decode_upload(file: Path, target: Path, most_seconds: float) -> float:
 
     _store(target, mixed(), "WAV", "FLOAT")
     return seconds
+
+
+def _open(file: Path) -> soundfile.SoundFile:
+    # soundfile refuses a name that is not UTF-8, unless it comes as bytes. Windows takes text.
+    return soundfile.SoundFile(file if os.name == "nt" else os.fsencode(file))
 
 
 def _decode(file: Path, most_seconds: float = math.inf) -> Iterator[np.ndarray]:
