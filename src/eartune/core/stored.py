@@ -1,7 +1,8 @@
 """Opens what eartune stored. Every upgrade from an earlier release's form is in this file, and nowhere else."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -51,10 +52,17 @@ def read_stored(path: Path, kind: Kind) -> Any:
         raise EartuneError("this has no format_version, so eartune did not write it. Check the folder.", path)
     if version > FORMAT_VERSIONS[kind]:
         raise EartuneError(f"a newer eartune wrote this {kind} (format_version {version}). Upgrade eartune.", path)
-    try:
+    with fields_explained(path):
         if kind == "run" and version == 1:
             return _run_from_v1(stored)
         return _complete_report(stored) if kind == "report" else stored
+
+
+@contextmanager
+def fields_explained(path: Path) -> Iterator[None]:
+    """For work on what was read from `path`."""
+    try:
+        yield
     except (KeyError, TypeError) as error:
         raise EartuneError(f"a field is missing or malformed ({error}). Restore it from a copy.", path) from None
 
@@ -87,7 +95,13 @@ def _complete_report(report: dict[str, Any]) -> dict[str, Any]:
     for name in ("probe", "vocabulary", "diagnosis", "prompts", "plan"):
         report.setdefault(name, None)
     report["curves"].setdefault("blends", [])
+    verdict = report["verdict"]
+    verdict.setdefault("refusal", None if verdict["exported"] else verdict["summary"].partition(", so no model")[0])
+    if report["rival"]:
+        report["rival"] = {"default": False, "change": None} | report["rival"]
     for check in report["checks"]:
+        if check["detail"].endswith("so the test score is flattered."):
+            check["code"] = "flattered_score"
         check.setdefault("code", re.sub(r"\W", "_", check["name"].lower()))
     for split in filter(None, report["data"].values()):
         for name in ("synthetic_share", "model_labelled_share"):

@@ -10,11 +10,11 @@ from eartune.exporters.model_card import write_model_card
 from eartune.exporters.transformers import TransformersExporter
 from eartune.finetuning.context import Context
 from eartune.reporting.page import write_html
-from eartune.results.report import Diagnosis, ModelSummary, Report, Rival, RunSettings, Timing
+from eartune.results.report import Diagnosis, ModelSummary, Report, Results, Rival, RunSettings, Timing
 from eartune.results.types import Comparison
 from eartune.results.vocabulary import describe_vocabulary
 from eartune.runs.selection import Candidate, curves_of
-from eartune.runs.verdict import make_verdict
+from eartune.runs.verdict import with_verdict
 
 
 def write_report(
@@ -32,12 +32,11 @@ def write_report(
     decoded = {"dev": (rows["dev", "baseline"], rows["dev", chosen.name])}
     if test:
         decoded["test"] = rows["test", "baseline"], rows["test", "tuned"]
-    report = Report(
+    results = Results(
         format_version=FORMAT_VERSIONS["report"],
         eartune=version("eartune"),
         fingerprint=run.record()["fingerprint"],
         task=inputs.task.name,
-        verdict=make_verdict(chosen, test, data, refusal, model.untrained, recipe.guard.tolerance),
         model=ModelSummary(
             family=model.family,
             baseline_untrained=model.untrained,
@@ -65,6 +64,7 @@ def write_report(
         prompts=context.sweep,
         plan=context.forecast,
     )
+    report = with_verdict(results, refusal)
     write_html(run, report)
     if not refusal:
         write_model_card(report, run.bases(), run.model, TransformersExporter())

@@ -196,7 +196,9 @@ def score_rival(context: Context, split: Basis) -> Rival | None:
         # The run's own result stands without it.
         inputs.checks.add("rival", "warning", f"The rival was not scored: {error}")
         return None
-    return Rival(model=str(inputs.args.rival), split=split, score=score_rows(inputs.task, rows))
+    return Rival(
+        model=str(inputs.args.rival), default=False, split=split, score=score_rows(inputs.task, rows), change=None
+    )
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The smallest change that a set can detect, before any model has been run on it."""
+"""The smallest change that a set can detect, and the size of set that a change needs."""
 
 import math
 
@@ -17,6 +17,12 @@ def smallest_change_in_rate(rate: float, trials: float, units: int) -> float | N
 
 def smallest_change_in_correlation(correlation: float, rows: int, units: int) -> float | None:
     return _detectable((1 - correlation**2) * math.sqrt(2 / max(1, rows - 3)), units)
+
+
+def units_to_detect(change: float, margin: float, units: int) -> float:
+    """From a set of `units` on which the change's 95% interval reached `margin` to either side. Always more."""
+    reach = student_t(max(1, units - 1))
+    return max(units * (margin / reach * (reach + _POWER) / change) ** 2, 1.5 * units, 2 * FEWEST_UNITS)
 
 
 def _detectable(standard_error: float, units: int) -> float | None:

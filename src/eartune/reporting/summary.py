@@ -12,7 +12,8 @@ from eartune.results.types import Comparison
 
 def describe_run(report: Report) -> str:
     comparisons = wording.comparisons(report)
-    lines = [f"{wording.headline(report)}. {report['verdict']['summary']}", ""]
+    verdict = report["verdict"]
+    lines = [f"{verdict['headline']}. {verdict['summary']}", *(f"  - {text}" for text in verdict["cautions"]), ""]
     for scored, change in comparisons.items():
         lines += _comparison_lines(report, scored, change)
     split = report["verdict"]["basis"]

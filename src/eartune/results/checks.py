@@ -5,7 +5,9 @@ from typing import Literal, TypedDict
 from eartune.core.progress import logger
 
 Status = Literal["passed", "warning", "failed"]
-DataCode = Literal["data", "dev_set", "audio_leaks", "held_out_sets", "shared_text", "length", "size"]
+DataCode = Literal[
+    "data", "dev_set", "audio_leaks", "flattered_score", "held_out_sets", "shared_text", "length", "size"
+]
 SetupCode = Literal["loading", "fast_path", "prompts", "phrasings", "case", "style"]
 TrainingCode = Literal["finite_loss", "selection", "outputs_differ", "guard", "4_bit_training", "training_window"]
 ResultCode = Literal["listening", "optimizations", "export", "rival", "probe"]

@@ -7,15 +7,22 @@ from eartune.results.types import Comparison, Outcome, Score
 
 Split = Literal["dev", "test", "guard"]
 Basis = Literal["dev", "test"]
+Tone = Literal["good", "caution", "bad", "neutral"]
 SPLITS: tuple[Split, ...] = ("dev", "test", "guard")
 
 
 class Verdict(TypedDict):
+    """`result` is against the baseline alone. `headline` and `tone` also carry the worst of the `cautions`."""
+
     result: Outcome
     headline: str
+    tone: Tone
+    cautions: list[str]
     basis: Basis
     synthetic: bool
     exported: bool
+    # Why no model was exported, if none was.
+    refusal: str | None
     summary: str
 
 
@@ -33,9 +40,14 @@ class ModelSummary(TypedDict):
 
 
 class Rival(TypedDict):
+    """`change` has the rival as its baseline. A report from before that comparison was made has None."""
+
     model: str
+    # Whether it is the Whisper that a composed model's encoder came from, which no one had to ask for.
+    default: bool
     split: Basis
     score: Score
+    change: Comparison | None
 
 
 class ProbeResult(TypedDict):
@@ -147,12 +159,13 @@ class Forecast(Workload):
     cost: float | None
 
 
-class Report(TypedDict):
+class Results(TypedDict):
+    """All that a run measured. Its verdict follows from this."""
+
     format_version: int
     eartune: str
     fingerprint: str
     task: str
-    verdict: Verdict
     model: ModelSummary
     dev: Comparison
     test: Comparison | None
@@ -168,3 +181,7 @@ class Report(TypedDict):
     timing: Timing
     prompts: dict[str, Any] | None
     plan: Forecast | None
+
+
+class Report(Results):
+    verdict: Verdict

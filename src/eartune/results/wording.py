@@ -3,7 +3,7 @@
 from typing import Any
 
 from eartune.data.problems import count_of
-from eartune.results.report import Report, Split, SplitSummary
+from eartune.results.report import Report, Results, Rival, Split, SplitSummary
 from eartune.results.types import Comparison
 
 SPLIT_TITLES = {"train": "Train", "test": "Test", "dev": "Dev", "guard": "Guard"}
@@ -22,13 +22,27 @@ def comparisons(report: Report) -> dict[Split, Comparison]:
     return {split: change for split in splits if (change := report[split])}
 
 
-def is_synthetic(report: Report, split: Split) -> bool:
+def is_synthetic(report: Results, split: Split) -> bool:
     return bool((data := report["data"][split]) and data["synthetic"])
 
 
 def headline(report: Report) -> str:
-    verdict = report["verdict"]
-    return qualified(verdict["result"], is_synthetic(report, verdict["basis"]))
+    return report["verdict"]["headline"]
+
+
+def movement(change: Comparison) -> str:
+    metric = change["tuned"]["metric"]
+    before, after = (figure(change[side]["value"], metric) for side in ("baseline", "tuned"))
+    return f"{metric_name(metric)} went from {before} to {after}"
+
+
+def formatting_gain(share: float) -> str:
+    return f"About {share:.0%} of the gain is formatting, such as digits for words, not better hearing."
+
+
+def rival_name(rival: Rival) -> str:
+    """Not its path, since the verdict also goes in the model card."""
+    return "its encoder's own Whisper" if rival["default"] else "the rival"
 
 
 def training_mix(train: SplitSummary) -> list[str]:
@@ -121,4 +135,4 @@ def _share(share: float) -> str:
 
 def qualified(verdict: str, synthetic: bool) -> str:
     """A verdict as it is shown."""
-    return verdict.capitalize() + (" on synthetic speech" if synthetic else "")
+    return verdict[0].upper() + verdict[1:] + (" on synthetic speech" if synthetic else "")

@@ -12,13 +12,14 @@ from eartune.core.files import StrPath, read_json, remove, write_json
 from eartune.core.fingerprint import fingerprint
 from eartune.core.outputs import WorkFolder
 from eartune.core.progress import say
-from eartune.core.stored import LATER_SETTINGS, read_stored
+from eartune.core.stored import LATER_SETTINGS, fields_explained, read_stored
 from eartune.recipe.load import load_recipe, save_recipe
 from eartune.recipe.resolved import Resolved
 from eartune.recipe.schema import Recipe, without_speed
 from eartune.results.report import Report
 from eartune.results.store import PredictionStore
 from eartune.runs.averaging import best_steps, checkpoints_to_keep, step_name
+from eartune.runs.verdict import with_verdict
 
 
 class Run(WorkFolder):
@@ -84,7 +85,9 @@ class Run(WorkFolder):
         return read_json(self._sweep_file) if self._sweep_file.is_file() else None
 
     def report(self) -> Report:
-        return read_stored(self.report_file, "report")
+        stored = read_stored(self.report_file, "report")
+        with fields_explained(self.report_file):
+            return with_verdict(stored, stored["verdict"]["refusal"])
 
     def finished_report(self) -> Report | None:
         """For a command that is repeated: the report, if there is nothing left to do."""

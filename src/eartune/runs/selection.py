@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from eartune.results.checks import Checks
 from eartune.results.report import CurvePoint, Curves, Split
+from eartune.results.settling import gain
 from eartune.results.types import Comparison
 from eartune.runs.averaging import AVERAGED_CHECKPOINTS, Weights, evenly, in_words, name_of, towards_base
 
@@ -34,7 +35,7 @@ class Candidate:
 
     @property
     def gain(self) -> float:
-        return self.dev["absolute"] * (1 if self.dev["tuned"]["higher_is_better"] else -1)
+        return gain(self.dev)
 
 
 def rank(candidates: Iterable[Candidate]) -> list[Candidate]:

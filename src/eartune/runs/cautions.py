@@ -1,0 +1,141 @@
+"""What a run harmed or left unmeasured. The sentences go in the model card, so they hold no path or transcript."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from eartune.data.problems import count_of
+from eartune.metrics.power import FEWEST_UNITS
+from eartune.results import settling, wording
+from eartune.results.report import Basis, Results, Rival
+from eartune.results.sampling import ENOUGH_SPEAKERS
+from eartune.results.types import Comparison, Outcome, Score
+from eartune.tasks.registry import TASKS
+
+_MOSTLY, _NEARLY_ALL = 0.5, 0.95
+
+
+class Caution(NamedTuple):
+    """`clause` follows "but" in a headline. It is None where the headline's first words say it already."""
+
+    clause: str | None
+    sentence: str
+
+
+def find_cautions(results: Results) -> list[Caution]:
+    """For a model that was exported. The worst comes first: a proof that does not hold, then harm, then gaps."""
+    finders = (_checks, _damage, _unsettled, _formatting, _behind, _text_on_silence, _unproven, _unguarded)
+    return [caution for finder in finders for caution in finder(results)]
+
+
+def basis_of(results: Results) -> tuple[Basis, Comparison]:
+    return ("test", results["test"]) if results["test"] else ("dev", results["dev"])
+
+
+def against_rival(rival: Rival, tuned: Score) -> Outcome:
+    return rival["change"]["verdict"] if rival["change"] else _unpaired(rival["score"], tuned)
+
+
+def _unpaired(other: Score, tuned: Score) -> Outcome:
+    low, high = tuned["interval"]
+    if low <= other["value"] <= high:
+        return "no measurable change"
+    return "better" if (tuned["value"] > other["value"]) == tuned["higher_is_better"] else "worse"
+
+
+def _checks(results: Results) -> Iterator[Caution]:
+    if failed := list(dict.fromkeys(check["name"] for check in results["checks"] if check["status"] == "failed")):
+        yield Caution("a check failed", f"{count_of(len(failed), 'check')} failed: {', '.join(failed)}.")
+    if any(check["code"] == "flattered_score" for check in results["checks"]):
+        sentence = "Some of the scored audio also trained or chose the model, which flatters the score."
+        yield Caution("the score is flattered", sentence)
+
+
+def _damage(results: Results) -> Iterator[Caution]:
+    if not (guard := results["guard"]) or results["model"]["baseline_untrained"]:
+        return
+    moved = f"on the guard, {wording.movement(guard)}"
+    if guard["verdict"] == "worse":
+        yield Caution("general speech got worse", f"This model damages general speech: {moved}.")
+    elif settling.leaning(guard) == "worse":
+        sentence = f"General speech may have got worse: {moved}, though its rows cannot rule out chance."
+        yield Caution("general speech may have got worse", sentence)
+
+
+def _unsettled(results: Results) -> Iterator[Caution]:
+    """Of the comparison that the verdict leads with."""
+    basis, change = basis_of(results)
+    if results["model"]["baseline_untrained"] and (rival := results["rival"]) and rival["change"]:
+        change = rival["change"]
+    name, score = "the test" if basis == "test" else "dev", change["tuned"]
+    if settling.rests_on_one_speaker(change):
+        sentence = f"The change vanishes without one speaker. Rows from {ENOUGH_SPEAKERS} or more would settle it."
+        yield Caution("that rests on one speaker", sentence)
+    elif settling.is_too_small(change):
+        (size, rows, units), unit, metric = settling.to_settle(change), score["resampled"]["unit"], score["metric"]
+        needed = count_of(rows, "row") + ("" if unit == "row" else f" from {count_of(units, unit)}")
+        yield Caution(
+            f"{name} is too small to tell",
+            f"With {count_of(score['rows'], 'row')}, {name} is too small to tell: the change may be anything from "
+            f"{wording.span(change['interval'], metric, '+')}. About {needed} would settle a change of "
+            f"{wording.figure(size, metric)}.",
+        )
+
+
+def _formatting(results: Results) -> Iterator[Caution]:
+    share = basis_of(results)[1]["formatting_share"]
+    if share is not None and share >= _MOSTLY and not results["model"]["baseline_untrained"]:
+        clause = f"the gain is {'all' if share >= _NEARLY_ALL else 'mostly'} formatting"
+        yield Caution(clause, wording.formatting_gain(share))
+
+
+def _behind(results: Results) -> Iterator[Caution]:
+    basis, change = basis_of(results)
+    tuned = change["tuned"]
+
+    def sentence(name: str, other: Score) -> str:
+        ours, theirs = (wording.figure(score["value"], tuned["metric"]) for score in (tuned, other))
+        return f"It is behind {name}: {wording.metric_name(tuned['metric'])} {ours} against {theirs} on {basis}."
+
+    if (rival := results["rival"]) and against_rival(rival, tuned) == "worse":
+        name = wording.rival_name(rival)
+        # An untrained baseline makes the rival the headline's subject.
+        clause = None if results["model"]["baseline_untrained"] else f"behind {name}"
+        yield Caution(clause, sentence(name, rival["score"]))
+    if results["probe"] and (probe := results["probe"][basis]) and _unpaired(probe, tuned) == "worse":
+        yield Caution("behind a linear probe", sentence("a linear probe on the base's encoder", probe))
+
+
+def _text_on_silence(results: Results) -> Iterator[Caution]:
+    if not (diagnosis := results["diagnosis"]) or results["model"]["baseline_untrained"]:
+        return
+    before, after = (diagnosis["silence"].get(side) for side in ("baseline", "tuned"))
+    if "text on silence" in diagnosis["cases"] and before and after and after["with_text"] > before["with_text"]:
+        clips = f"{after['with_text']} of {after['clips']} silent clips"
+        sentence = f"It writes text for {clips}, where the base did for {before['with_text']}."
+        yield Caution("it writes more text for silence", sentence)
+
+
+def _unproven(results: Results) -> Iterator[Caution]:
+    basis, change = basis_of(results)
+    score = change["tuned"]
+    if basis == "dev":
+        sentence = "There is no test set. Dev also chose the checkpoint, which flatters its score: give --test."
+        yield Caution("there is no test set", sentence)
+    if labelled := score.get("model_labelled_rows"):
+        rows = f"{labelled:,} of {score['rows']:,} {basis} references"
+        yield Caution("a model wrote the references", f"{rows} are model-labelled, so they show agreement only.")
+    if wording.is_synthetic(results, basis):
+        yield Caution(None, f"The {basis} speech is synthetic, which does not show how it does on real recordings.")
+    if results["model"]["baseline_untrained"] and not results["rival"] and not results["probe"]:
+        yield Caution(None, "No existing model was compared, so this shows only that training worked: give --rival.")
+
+
+def _unguarded(results: Results) -> Iterator[Caution]:
+    """An untrained connector has nothing to lose, and a model for labels or answers is not used to transcribe."""
+    if results["model"]["baseline_untrained"] or not TASKS[results["task"]].running_text:
+        return
+    clause = "general speech was not measured"
+    if not (guard := results["guard"]):
+        yield Caution(clause, "Tuning can damage general speech, and that was not measured: give --guard.")
+    elif guard["tuned"]["resampled"]["count"] < FEWEST_UNITS and settling.leaning(guard) != "worse":
+        yield Caution(clause, f"A guard of {count_of(guard['tuned']['rows'], 'row')} is too small to show damage.")
