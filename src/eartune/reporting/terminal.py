@@ -54,12 +54,24 @@ def describe_change(change: Comparison) -> str:
     ]
     if change["formatting_share"] is not None:
         lines.append(f"formatting makes up {change['formatting_share']:.0%} of the gain")
+    lines += lost_word_lines(change)
     for kind in ("improved", "damaged"):
         for row in change["rows"][kind][:_ROWS_SHOWN]:
             figures = f"{row['baseline_value']:.1f} to {row['tuned_value']:.1f}"
             lines += ["", f"{kind.capitalize()}: {row['id']} ({wording.metric_name(change['row_metric'])} {figures})"]
             lines += [f"  {side:<10}{shorten(row[side])}" for side in ("reference", "baseline", "tuned")]
     return finish(lines, tuned["signature"], change["warnings"])
+
+
+def lost_word_lines(change: Comparison) -> list[str]:
+    if not ((lost := change.get("lost_words")) and lost["count"]):
+        return []
+    worst = "; ".join(
+        f'"{shorten(each["word"])}" in {each["count"]:,} of {count_of(each["mentions"], "mention")}'
+        + (f', as "{shorten(each["became"])}"' if each["became"] else "")
+        for each in lost["words"][:_ROWS_SHOWN]
+    )
+    return [_printable(f"lost {count_of(lost['count'], 'word')} that the baseline had right: {worst}")]
 
 
 def describe_average(average: dict[str, Any]) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from eartune.core.files import StrPath
 from eartune.data.columns import Columns
+from eartune.results.lost_words import find_lost_words
 from eartune.results.matching import match_rows, row_name, share_references
 from eartune.results.reading import grade_files, in_step, read_predictions
 from eartune.results.sampling import ENOUGH_SPEAKERS, choose_resampler, speakers_of
@@ -17,6 +18,7 @@ from eartune.tasks.task import Row, Task
 _SIGNIFICANCE = 0.05
 _ROWS_SHOWN = 10
 _FEW_ROWS = 5
+_ROUNDING = 1e-12
 _NOTABLE_FORMATTING = 0.2
 
 
@@ -71,7 +73,10 @@ def compare_graded(baseline: Graded, tuned: Graded) -> Comparison:
             warnings.append(
                 f"About {share:.0%} of the gain is formatting, such as digits for words, not better hearing."
             )
-    losses = tuned.measurement.row_losses
+    groups = {"worst": tuned.measurement.row_losses, "improved": gains, "damaged": -gains}
+    shown = {name: _largest(amounts, _ROWS_SHOWN) for name, amounts in groups.items()}
+    if lost := find_lost_words(baseline, tuned):
+        shown["lost"] = list(dict.fromkeys(index for word in lost["words"] for index in word["rows"]))
     verdict: Outcome = "no measurable change" if not measurable else "better" if improved else "worse"
     return {
         "baseline": before,
@@ -87,10 +92,9 @@ def compare_graded(baseline: Graded, tuned: Graded) -> Comparison:
         "formatting_share": share,
         "warnings": warnings,
         "row_metric": tuned.measurement.row_metric,
-        "rows": {
-            name: [_describe(baseline, tuned, index) for index in _largest(amounts, _ROWS_SHOWN)]
-            for name, amounts in (("worst", losses), ("improved", gains), ("damaged", -gains))
-        },
+        "rows": {name: [_describe(baseline, tuned, index) for index in rows] for name, rows in shown.items()},
+        "row_counts": {name: int((amounts > _ROUNDING).sum()) for name, amounts in groups.items()},
+        "lost_words": lost,
     }
 
 
@@ -121,7 +125,7 @@ def _concentration(baseline: Graded, tuned: Graded, contributions: np.ndarray, c
 
 
 def _largest(amounts: np.ndarray, count: int) -> list[int]:
-    return [int(index) for index in np.argsort(-amounts, kind="stable")[:count] if amounts[index] > 1e-12]
+    return [int(index) for index in np.argsort(-amounts, kind="stable")[:count] if amounts[index] > _ROUNDING]
 
 
 def _describe(baseline: Graded, tuned: Graded, index: int) -> RowChange:

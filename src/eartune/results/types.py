@@ -1,6 +1,6 @@
 """Scores and comparisons, exactly as they are stored in JSON and returned to Python."""
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 Outcome = Literal["better", "no measurable change", "worse"]
 
@@ -60,6 +60,25 @@ class RowChange(TypedDict):
     tuned_value: float
 
 
+class LostWord(TypedDict):
+    word: str
+    count: int
+    mentions: int
+    # Its commonest replacement, which is "" if that is nothing.
+    became: str
+    # The `index` of its first few rows.
+    rows: list[int]
+
+
+class LostWords(TypedDict):
+    """Words that the baseline had right and the tuned model has not. `words` lists the worst hit."""
+
+    count: int
+    rows: int
+    distinct: int
+    words: list[LostWord]
+
+
 class Comparison(TypedDict):
     baseline: Score
     tuned: Score
@@ -74,5 +93,8 @@ class Comparison(TypedDict):
     formatting_share: float | None
     warnings: list[str]
     row_metric: str
-    # The "worst", "improved" and "damaged" rows.
+    # The first of the "worst", "improved" and "damaged" rows, and those that `lost_words` names, as "lost".
     rows: dict[str, list[RowChange]]
+    # Earlier reports lack these. The first says how many rows each of the three ranked groups has in all.
+    row_counts: NotRequired[dict[str, int]]
+    lost_words: NotRequired[LostWords | None]

@@ -64,7 +64,8 @@ class Transcription(Task):
             metrics.append(recall)
         settings = {"normalizer": normalize.signature, "unit": _UNITS[name]}
         warnings = _warnings(normalize, references, int(lengths.sum()))
-        return Measurement(metrics, name, 100 * errors / np.maximum(lengths, 1), errors, settings, details, warnings)
+        rates = 100 * errors / np.maximum(lengths, 1)
+        return Measurement(metrics, name, rates, errors, settings, details, warnings, (said, heard))
 
     def formatting_share(self, references: list[str], before: list[str], after: list[str]) -> float | None:
         changed = [texts for texts in zip(references, before, after, strict=True) if texts[1] != texts[2]]

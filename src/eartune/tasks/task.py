@@ -45,6 +45,8 @@ class Measurement:
     settings: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    # A transcript's references and outputs, kept so that a comparison need not normalize them again.
+    normalized: tuple[list[str], list[str]] | None = None
 
 
 @dataclass(frozen=True)
