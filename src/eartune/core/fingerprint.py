@@ -9,12 +9,12 @@ from typing import Any
 import orjson
 import xxhash
 
-from eartune.core.files import StrPath
+from eartune.core.files import StrPath, json_line
 from eartune.core.records import AudioRef, Example
 
 
 def fingerprint(*values: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(orjson.dumps(values, option=orjson.OPT_SORT_KEYS, default=str))
+    return xxhash.xxh3_128_hexdigest(json_line(values, orjson.OPT_SORT_KEYS))
 
 
 def file_fingerprint(path: StrPath) -> str:
