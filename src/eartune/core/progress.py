@@ -41,6 +41,23 @@ def warn(message: str) -> None:
 
 
 @contextmanager
+def each_warning_once() -> Iterator[None]:
+    """For work that loads a model or reads a file more than once."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        known = record.levelno >= logging.WARNING and record.getMessage() in said
+        said.add(record.getMessage())
+        return not known
+
+    logger().addFilter(is_new)
+    try:
+        yield
+    finally:
+        logger().removeFilter(is_new)
+
+
+@contextmanager
 def progress(label: str, total: int, done: float = 0) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar. In a log file the bar becomes an occasional line."""
     if sys.stderr.isatty() and logger().isEnabledFor(logging.INFO):

@@ -8,7 +8,7 @@ from pathlib import Path
 from eartune.checkpoint.base_ref import BaseRef
 from eartune.exporters.exporter import Exporter
 from eartune.results import wording
-from eartune.results.report import SPLITS, DataSummary, Report, RunSettings, SplitSummary
+from eartune.results.report import SPLITS, DataSummary, Report, RunSettings, SplitSummary, Verdict
 from eartune.results.types import Comparison, Score
 from eartune.tasks.registry import TASKS
 
@@ -38,13 +38,23 @@ def write_model_card(report: Report, bases: Sequence[BaseRef], folder: Path, exp
         f"---\n{metadata.to_yaml()}\n---",
         f"# A speech model tuned for {'transcription' if is_transcript else report['task']}",
         f"Made with eartune {report['eartune']}. Family: {report['model']['family']}.",
+        _verdict(report["verdict"]),
         f"## Use\n\n{_fenced(exporter.command)}" + (f"\n\n{_ASKING_A_SERVER}" if exporter.is_served else ""),
         _prompts(report["settings"]),
+        *(
+            f"The base has no language `{own}`, so those rows ran as `{used}`. Ask this model for `{used}`."
+            for own, used in report["settings"].get("stand_in_languages", {}).items()
+        ),
         _bases(bases, licences),
         _data(report["data"]),
         _scores(report),
     ]
     (folder / CARD_NAME).write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+
+
+def _verdict(verdict: Verdict) -> str:
+    cautions = "\n".join(f"- {caution}" for caution in verdict["cautions"])
+    return f"## Verdict\n\n**{verdict['headline']}.** {verdict['summary']}\n\n{cautions}".rstrip()
 
 
 def _prompts(settings: RunSettings) -> str:
@@ -74,7 +84,7 @@ def _data(data: DataSummary) -> str:
 
     rows = [row("train", data["train"]), *(row(name, split) for name in SPLITS if (split := data[name]))]
     table = _table(["set", "rows", "hours", "speakers", "synthetic speech"], rows)
-    return "\n\n".join(["## Data", table, *wording.training_mix(data["train"])])
+    return f"## Data\n\n{table}"
 
 
 def _scores(report: Report) -> str:

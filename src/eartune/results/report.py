@@ -115,6 +115,8 @@ class DataSummary(TypedDict):
 class RunSettings(TypedDict):
     prompt: str | None
     language: str | None
+    # The rows' languages that the model lacks, and the language that each ran as.
+    stand_in_languages: NotRequired[dict[str, str]]
     normalizer: str | None
     decoder: dict[str, Any]
     recipe: dict[str, Any]

@@ -4,13 +4,14 @@ from typing import Any
 
 from eartune.data.problems import count_of
 from eartune.results.report import Report, Results, Rival, Split, SplitSummary
-from eartune.results.types import Comparison
+from eartune.results.types import Comparison, Score
 
 SPLIT_TITLES = {"train": "Train", "test": "Test", "dev": "Dev", "guard": "Guard"}
 
 ENOUGH_REAL_DEV_CLIPS = 100
 
 _SMALL_SCALES = {"pearson", "spearman", "mae", "absolute_error"}
+_NO_PERCENTAGES = {"bleu", "chrf"}
 _LONGEST_ACRONYM = 4
 _PROPER_NAMES = {"chrf": "chrF", "pearson": "Pearson", "spearman": "Spearman"}
 
@@ -32,8 +33,7 @@ def headline(report: Report) -> str:
 
 def movement(change: Comparison) -> str:
     metric = change["tuned"]["metric"]
-    before, after = (figure(change[side]["value"], metric) for side in ("baseline", "tuned"))
-    return f"{metric_name(metric)} went from {before} to {after}"
+    return f"{metric_name(metric)} went from {amount(change['baseline'])} to {amount(change['tuned'])}"
 
 
 def formatting_gain(share: float) -> str:
@@ -104,6 +104,14 @@ def metric_name(metric: str) -> str:
 def figure(value: float | None, metric: str, sign: str = "") -> str:
     """A score or, with the sign "+", a difference of scores. JSON holds an undefined one as null."""
     return "undefined" if value is None else f"{value:{sign}.{3 if metric in _SMALL_SCALES else 1}f}"
+
+
+def unit(metric: str) -> str:
+    return "" if metric in _SMALL_SCALES | _NO_PERCENTAGES else "%"
+
+
+def amount(score: Score) -> str:
+    return figure(score["value"], score["metric"]) + unit(score["metric"])
 
 
 def span(interval: list[float], metric: str, sign: str = "") -> str:

@@ -93,7 +93,7 @@ def _behind(results: Results) -> Iterator[Caution]:
     tuned = change["tuned"]
 
     def sentence(name: str, other: Score) -> str:
-        ours, theirs = (wording.figure(score["value"], tuned["metric"]) for score in (tuned, other))
+        ours, theirs = wording.amount(tuned), wording.amount(other)
         return f"It is behind {name}: {wording.metric_name(tuned['metric'])} {ours} against {theirs} on {basis}."
 
     if (rival := results["rival"]) and against_rival(rival, tuned) == "worse":

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from eartune.results.checks import Checks
+from eartune.data.problems import count_of
+from eartune.results.checks import Checks, make_check
 from eartune.results.report import CurvePoint, Curves, Split
 from eartune.results.settling import gain
 from eartune.results.types import Comparison
@@ -100,7 +101,12 @@ def curves_of(losses: list[tuple[int, float]], chosen: Candidate, tried: Sequenc
 
 
 def check_selection(chosen: Candidate, tried: Sequence[Candidate], tolerance: float, checks: Checks) -> None:
-    checks.add("selection", "passed", f"Of {len(tried)} candidates, decoding dev chose {chosen.description}.")
+    among = f"Of {count_of(len(tried), 'candidate')},"
+    if chosen.gain > 0:
+        checks.add("selection", "passed", f"{among} decoding dev chose {chosen.description}.")
+    else:
+        # Not said here, since it is the verdict.
+        checks.append(make_check("selection", "failed", f"{among} none beat the base on dev."))
     same = ["The tuned model writes just what the base does on dev."] if chosen.dev["identical"] else []
     checks.warn_or_pass("outputs_differ", same, "The tuned model's output on dev is not the base's.")
     rule = f"significantly worse on the guard by more than {tolerance:.0%} (guard.tolerance)"

@@ -54,8 +54,7 @@ def _sentences(results: Results) -> list[str]:
     speech = f"synthetic {basis} speech" if wording.is_synthetic(results, basis) else basis
     untrained, rival, tuned = results["model"]["baseline_untrained"], results["rival"], change["tuned"]
     if untrained and rival:
-        scores = tuned, rival["score"], change["baseline"]
-        ours, theirs, start = (wording.figure(score["value"], tuned["metric"]) for score in scores)
+        ours, theirs, start = map(wording.amount, (tuned, rival["score"], change["baseline"]))
         figures = f"{wording.metric_name(tuned['metric'])} is {ours}, against {theirs} for {wording.rival_name(rival)}"
         outcome = f"On {speech}, {figures}. The untrained connector scored {start}."
     else:

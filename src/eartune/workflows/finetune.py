@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from eartune.core.errors import UsageError
 from eartune.core.files import StrPath
+from eartune.core.progress import each_warning_once
 from eartune.finetuning.distributed.launch import launch
 from eartune.finetuning.inputs import RunInputs, parse_args, read_inputs
 from eartune.recipe.load import TrainingOptions
@@ -50,7 +51,7 @@ def finetune(
             from eartune.finetuning.distributed.worker import work
 
             return work(ranks)
-        with run.hold(prepared):
+        with run.hold(prepared), each_warning_once():
             inputs = read_inputs(args, run.settings_for(args.recipe))
             run.require_inputs(fingerprints := inputs.fingerprints())
             report = run.finished_report() or _run_stages(run, inputs, fingerprints, ranks)
