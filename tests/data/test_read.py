@@ -165,7 +165,7 @@ def test_a_kaldi_folder_whose_pipe_is_never_run(tmp_path, clips):
     ("files", "texts"),
     [
         ({"a.WAV": "", "a.txt": "\ufeffgood\r\nday\r\n", "b.mp3": "", "._a.wav": ""}, ["good day", None]),
-        ({"no/1.wav": "", "yes/1.wav": "", "README.txt": "about"}, ["no", "yes"]),
+        ({"no/1.wav": "", "yes/1.wav": "", "README.txt": "about"}, [None, None]),
         ({"1/2/1-2-0.flac": "", "1/2/1-2.trans.txt": "1-2-0 GOOD DAY\n"}, ["GOOD DAY"]),
         ({"a.wav": "", "b.wav": "", "metadata.csv": "file_name,transcription\nb.wav,bee\n"}, ["bee"]),
     ],
@@ -175,9 +175,9 @@ def test_folders_of_audio(tmp_path, files, texts):
 
 
 def test_a_folder_of_several_splits_is_not_read_as_one(tmp_path, shared):
-    with pytest.raises(EartuneError, match="holds manifests"):
+    with pytest.raises(EartuneError, match="holds the splits train, dev, test"):
         read_examples(shared / "data/an4")
-    with pytest.raises(EartuneError, match="holds test, train"):
+    with pytest.raises(EartuneError, match="holds the splits train, test"):
         read_examples(write_files(tmp_path, {"train-0.parquet": "", "test-0.parquet": ""}))
 
 

@@ -165,7 +165,7 @@ def test_a_hub_data_set_by_name(hub, cli):
         json.loads(cli("data", "check", f"{name}/test", "--target-field", "label", "--json", env=hub).stdout)["rows"]
         == 60
     )
-    assert "data/test, data/train, data/validation" in cli("data", "check", name, env=hub).stderr
+    assert f"train, test, validation. Name one, as in {name}#train" in cli("data", "check", name, env=hub).stderr
     result = cli("data", "check", "hf://no/such/train", env=hub)
     assert result.returncode == 1
     assert "cannot be fetched" in result.stderr and "Traceback" not in result.stderr

@@ -12,7 +12,10 @@ from eartune.core.progress import logger
 from eartune.data.problems import count_of
 from eartune.reporting.data import describe_check, describe_leaks, describe_written
 
-Source = Annotated[str, typer.Argument(help="A manifest, table, parquet file, folder or hf://OWNER/NAME/SPLIT.")]
+Source = Annotated[
+    str,
+    typer.Argument(help="A manifest, table, parquet file, folder or hf://OWNER/NAME. End it in #SPLIT to choose one."),
+]
 Out = Annotated[str, typer.Argument(help="The manifest to write.")]
 TargetField = Annotated[str, typer.Option(help="The field that a model should learn to write.")]
 

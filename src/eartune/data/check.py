@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import xxhash
@@ -13,10 +14,11 @@ from eartune.core.files import StrPath
 from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.clips import distinct_clips, map_clips
 from eartune.data.columns import Columns, missing_column
+from eartune.data.fields import refuse_spreadsheet_error, require_transcript
 from eartune.data.formats.chat import AUDIO_MARK
 from eartune.data.problems import bad_rows_error, count_of, line_ranges
-from eartune.data.profile import profile, spelling_warnings
-from eartune.data.read import read_source
+from eartune.data.profile import preview, profile, spelling_warnings
+from eartune.data.read import Reading, read_source
 from eartune.data.select import field_names
 
 # The audio of such a row holds speech that its text does not, so it can be neither taught nor scored.
@@ -65,12 +67,13 @@ def load_checked(
     columns: Columns | None = None,
     skip_bad: bool = False,
     transcripts: bool = True,
+    every_split: bool = False,
 ) -> Checked:
     """Read and check a data set. Bad rows raise one error that names them all, unless `skip_bad`.
 
     `transcripts=False` says that `text` is an answer, which may be longer than its audio could hold.
     """
-    checked = check_source(source, target_field, columns, transcripts)
+    checked = check_source(source, target_field, columns, transcripts, every_split)
     summary = checked.summary
     problems = [(problem["line"], problem["message"]) for problem in summary["problems"]]
     if problems and not (skip_bad and checked.examples):
@@ -80,36 +83,48 @@ def load_checked(
         raise EartuneError("every row holds a scoring marker, so none is left.", summary["file"])
     if problems:
         summary["skipped_rows"] = len(problems)
-        summary["warnings"].insert(0, _warning([line for line, _ in problems], "skipped as bad"))
+        summary["warnings"].insert(
+            0, f"{count_of(len(problems), 'row')} skipped as bad: {_lines([line for line, _ in problems])}."
+        )
     return checked
 
 
 def check_source(
-    source: StrPath, target_field: str | None, columns: Columns | None = None, transcripts: bool = True
+    source: StrPath,
+    target_field: str | None,
+    columns: Columns | None = None,
+    transcripts: bool = True,
+    every_split: bool = False,
 ) -> Checked:
     """Like `load_checked`, but bad rows are only listed in the summary."""
-    reading = read_source(source, columns)
+    reading = read_source(source, columns, every_split)
+    if reading.labelled_by_folder and not transcripts:
+        for example in reading.examples:
+            example.row["text"] = example.row.get("label")
     if target_field and reading.examples:
-        _require_field(reading.examples, target_field)
+        _require_field(reading, target_field)
     sounds = dict(map_clips(_measure_audio, distinct_clips(reading.examples), "Checking audio"))
     checker = _RowChecker(sounds, target_field, transcripts)
-    problems = reading.problems
     for example in reading.examples:
         try:
             checker.add(example)
         except EartuneError as error:
-            problems.append((example.line, str(error)))
+            reading.add_problem(example.file, example.line, error)
+    seconds = [sum(counts) / SAMPLE_RATE for counts in checker.samples]
+    warnings = [_warning(rows, _WARNINGS[kind], reading.file) for kind, rows in checker.flagged.items() if rows]
     summary = {
         "file": reading.file,
-        **profile(checker.examples, [sum(counts) / SAMPLE_RATE for counts in checker.samples]),
-        "duplicate_rows": len(checker.lines["duplicate"]) + len(checker.lines["conflict"]),
-        "marker_rows": len(checker.lines["marker"]),
+        **profile(checker.examples, seconds),
+        **preview(checker.examples, seconds, target_field),
+        "duplicate_rows": len(checker.flagged["duplicate"]) + len(checker.flagged["conflict"]),
+        "marker_rows": len(checker.flagged["marker"]),
         "skipme_rows": reading.skipme_rows,
         "skipped_rows": 0,
-        "problems": [{"line": line, "message": message} for line, message in sorted(problems)],
-        "warnings": [_warning(lines, _WARNINGS[kind]) for kind, lines in checker.lines.items() if lines],
+        "unread_files": reading.unread_files,
+        "problems": [{"line": line, "message": message} for line, message in sorted(reading.problems)],
+        "notes": reading.notes,
+        "warnings": [*reading.warnings, *warnings, *spelling_warnings(checker.examples)],
     }
-    summary["warnings"] += spelling_warnings(checker.examples)
     return Checked(checker.examples, checker.samples, summary)
 
 
@@ -117,13 +132,22 @@ def has_scoring_marker(target: Any) -> bool:
     return isinstance(target, str) and _SCORING_MARKER.search(target) is not None
 
 
-def _require_field(examples: list[Example], field: str) -> None:
-    if not any(field in example.row for example in examples):
-        names = field_names(examples)
+def _require_field(reading: Reading, field: str) -> None:
+    if any(field in example.row for example in reading.examples):
+        return
+    names = field_names(reading.examples)
+    if field != "text":
+        message = f"no row has the target field {field!r}. {suggest(field, names)}"
+    elif reading.labelled_by_folder:
+        message = (
+            "there are no transcripts here, and a folder's name is not one. Put a .txt beside each clip. If the "
+            "folders are labels, pass --task classification, or to `data check`, --target-field label."
+        )
+    elif names == ["audio_filepath"]:
+        message = "there is audio here, but no text. Give a table of audio and text, or put a .txt beside each clip."
+    else:
         message = f"{missing_column('text', names)} If the target is no transcript, name it with --target-field."
-        if field != "text":
-            message = f"no row has the target field {field!r}. {suggest(field, names)}"
-        raise EartuneError(message, examples[0].file)
+    raise EartuneError(" ".join([message, *reading.warnings]), reading.file)
 
 
 def _measure_audio(clip: AudioRef) -> Sound:
@@ -135,48 +159,58 @@ def _measure_audio(clip: AudioRef) -> Sound:
     return Sound(samples, digest.intdigest(), silent)
 
 
-def _warning(lines: list[int], description: str) -> str:
-    more = ", ..." if len(lines) > _LINES_IN_WARNING else ""
-    return f"{count_of(len(lines), 'row')} {description}: line {line_ranges(lines[:_LINES_IN_WARNING])}{more}."
+def _warning(examples: list[Example], description: str, source: str) -> str:
+    by_file = groupby(examples, lambda example: "" if example.file == source else f"{example.file}, ")
+    places = [file + _lines([example.line for example in own]) for file, own in by_file]
+    return f"{count_of(len(examples), 'row')} {description}: {'; '.join(places)}."
+
+
+def _lines(lines: list[int]) -> str:
+    lines = list(dict.fromkeys(lines))
+    return f"line {line_ranges(lines[:_LINES_IN_WARNING])}" + (", ..." if len(lines) > _LINES_IN_WARNING else "")
 
 
 class _RowChecker:
-    """Gathers the good rows, and the lines that deserve each kind of warning."""
+    """Gathers the good rows, and the rows that deserve each kind of warning."""
 
     def __init__(self, sounds: dict[AudioRef, Sound | EartuneError], field: str | None, transcripts: bool) -> None:
         self.examples: list[Example] = []
         self.samples: list[tuple[int, ...]] = []
-        self.lines: dict[str, list[int]] = {kind: [] for kind in _WARNINGS}
+        self.flagged: dict[str, list[Example]] = {kind: [] for kind in _WARNINGS}
         self._sounds, self._field, self._transcripts = sounds, field, transcripts and field == "text"
         self._first_targets: dict[tuple[Any, ...], Any] = {}
 
     def add(self, example: Example) -> None:
         target = example.row.get(self._field or "text")
         if has_scoring_marker(target):
-            self.lines["marker"].append(example.line)
+            self.flagged["marker"].append(example)
             return
         samples, digests, silent = zip(*map(self._sound, example.audio), strict=True)
         seconds = sum(samples) / SAMPLE_RATE
         _check_declared_duration(example, seconds)
         if self._field and target is None:
             raise EartuneError(f'the label is missing: {self._field} is absent or null. For silence, write "".')
+        refuse_spreadsheet_error(self._field or "text", target)
         marks = (example.prompt or "").count(AUDIO_MARK)
         if marks and marks != len(samples):
             raise EartuneError(f"the prompt has {marks} {AUDIO_MARK} marks for {len(samples)} clips. Write one each.")
         if self._transcripts:
+            # A row with a prompt of its own may ask for more than a transcript.
+            if not example.prompt:
+                require_transcript(example.row["text"])
             self._check_text_length(example, seconds)
         key = (digests, example.prompt)
         if key in self._first_targets:
-            self.lines["duplicate" if self._first_targets[key] == target else "conflict"].append(example.line)
+            self.flagged["duplicate" if self._first_targets[key] == target else "conflict"].append(example)
         else:
             self._first_targets[key] = target
         if example.row.get("id", example.id) != example.id:
-            self.lines["repeated_id"].append(example.line)
+            self.flagged["repeated_id"].append(example)
         empty = isinstance(target, str) and not target.strip()
         if self._field and (empty or all(silent)):
-            self.lines["empty" if empty else "silent"].append(example.line)
+            self.flagged["empty" if empty else "silent"].append(example)
         if isinstance(target, str) and _CONTROL_CHARACTER.search(target):
-            self.lines["control"].append(example.line)
+            self.flagged["control"].append(example)
         self.examples.append(example)
         self.samples.append(samples)
 
@@ -190,9 +224,8 @@ class _RowChecker:
         length = len(example.row["text"])
         if length <= _MOST_CHARACTERS_IN_SECOND * seconds + _SPARE_CHARACTERS:
             return
-        # A row with a prompt of its own may ask for more than a transcript.
         if example.prompt or "answers" in example.row:
-            self.lines["long_text"].append(example.line)
+            self.flagged["long_text"].append(example)
         else:
             raise EartuneError(
                 f"the text is too long for its audio: {length} characters in {seconds:.2f} s. "

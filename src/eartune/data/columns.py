@@ -1,7 +1,7 @@
 """Which of a file's columns fills which field of a manifest."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from eartune.core.errors import EartuneError, suggest
 
@@ -74,6 +74,8 @@ def match_columns(names: Iterable[str], chosen: Columns) -> dict[str, str]:
 def new_names(names: Iterable[str], chosen: Columns) -> dict[str, str]:
     """The columns that change their name in a manifest. One that loses its field to another stays as metadata."""
     names = list(names)
+    if is_spontaneous_speech(names):
+        chosen = {"context": "", **chosen}
     matched = match_columns(names, chosen)
     refused = {name for field in chosen if not chosen[field] for name in _USUAL_NAMES.get(field, "").split()}
     displaced = {
@@ -82,6 +84,11 @@ def new_names(names: Iterable[str], chosen: Columns) -> dict[str, str]:
         if (name in chosen or plain(name) in refused) and matched.get(name) != name
     }
     return displaced | {name: field for field, name in matched.items() if name != field}
+
+
+def is_spontaneous_speech(names: Iterable[str]) -> bool:
+    """Common Voice's Spontaneous Speech, whose `prompt` is a question to the speaker and not to a model."""
+    return {"client_id", "prompt_id", "prompt"} <= set(map(plain, names))
 
 
 def missing_column(field: str, names: Iterable[str]) -> str:
@@ -93,3 +100,12 @@ def require_chosen(names: Iterable[str], chosen: Columns) -> None:
     for field, wanted in chosen.items():
         if wanted and not find_column(names, wanted):
             raise EartuneError(f"--column {field}={wanted} names no column. {suggest(wanted, names)}")
+
+
+def columns_where_found(names_by_file: Sequence[Sequence[str]], chosen: Columns) -> list[Columns]:
+    """A choice applies to the files that have its column, and at least one must. The others keep the usual names."""
+    require_chosen({name: None for names in names_by_file for name in names}, chosen)
+    return [
+        {field: wanted for field, wanted in chosen.items() if not wanted or find_column(names, wanted)}
+        for names in names_by_file
+    ]

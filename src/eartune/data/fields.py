@@ -1,5 +1,6 @@
 """Gives the fields of a manifest row their types, whether they came from JSON or from a spreadsheet."""
 
+import ast
 import re
 from typing import Any
 
@@ -15,6 +16,16 @@ _THOUSANDS_OR_DECIMAL = re.compile(r"[1-9]\d{0,2},\d{3}")
 _MOST_SECONDS = 1e12
 _NAMES = ("id", "speaker", "lang", "label")
 _OPTIONAL_TEXT = (*_NAMES, "context", "system_prompt")
+_CHANNEL_OF_NAME = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
+_LIST_OR_OBJECT = re.compile(r"""\s*(\[\s*["'\[\]{(\d]|\{\s*["'}])""")
+# As Excel and Google Sheets write them in English, German, French and Spanish, and as LibreOffice does.
+_SPREADSHEET_ERROR = re.compile(
+    r"#(¿?(NAME|NOM|NOMBRE)\?|¡?(VALUE|WERT|VALEUR|VALOR|REF|BEZUG|DIV/0|NUM|ZAHL|NULL|SPILL|CALC|ERROR)!|N/[AD]|NV)"
+    r"|Err:\d{3}"
+)
+_QWEN_MARK = "<asr_text>"
+_QWEN_PREFIX = re.compile(rf"\s*language ([\w ,-]{{1,40}}){_QWEN_MARK}")
+_CONTROL_TOKEN = re.compile(rf"<\|[^\s|<>]{{1,40}}\|>|{_QWEN_MARK}")
 
 
 def as_text(value: Any) -> str:
@@ -27,12 +38,50 @@ def is_set(flag: Any) -> bool:
     return flag.strip().lower() not in ("", "0", "false") if isinstance(flag, str) else bool(flag)
 
 
+def structured(value: Any) -> Any:
+    """A table holds a list as JSON, or as Python wrote it. Other text, such as "[noise]", stays text."""
+    if not isinstance(value, str) or not _LIST_OR_OBJECT.match(value):
+        return value
+    try:
+        return orjson.loads(value) if "'" not in value.partition('"')[0] else ast.literal_eval(value.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value
+
+
+def split_language(text: str) -> tuple[str, str | None]:
+    """Qwen3-ASR's "language English<asr_text>yes" as its words and its language. "None" is an unknown one."""
+    if not (prefix := _QWEN_PREFIX.match(text)):
+        return text, None
+    return text[prefix.end() :].strip(), None if prefix[1].strip() == "None" else prefix[1]
+
+
+def refuse_spreadsheet_error(field: str, value: Any) -> None:
+    if isinstance(value, str) and _SPREADSHEET_ERROR.fullmatch(value):
+        raise EartuneError(
+            f"the {field} is {value}, which a spreadsheet writes for a formula that failed. Type it again, after a ' "
+            "if it starts with -, + or =."
+        )
+
+
+def require_transcript(text: str) -> None:
+    """Refuse what programs write around words."""
+    if isinstance(structured(text), list | dict):
+        fix = "Give each segment a row, put several references in answers, or name a --task that has such targets."
+        raise EartuneError(f"the text {text!r:.60} is a list or an object, not a transcript. {fix}")
+    if token := _CONTROL_TOKEN.search(text):
+        raise EartuneError(f"the text holds {token[0]}, which is a model's control token and not speech. Remove it.")
+
+
 def coerce_text(row: Row) -> None:
     text = row.get("text", "")
     if type(text) is not str:
-        if text is not None:
-            row["text"] = _scalar("text", text)
-    elif "\xa0" in text:
+        row["text"] = None if text is None or text != text else _scalar("text", text)
+    elif text:
+        if _QWEN_MARK in text:
+            text, language = split_language(text)
+            row["lang"] = row.get("lang") or language
+        if text[:1] in "#E":
+            refuse_spreadsheet_error("text", text)
         # Text that was pasted from a page has no-break spaces, which a model would learn to write.
         row["text"] = text.replace("\xa0", " ")
     for field in _OPTIONAL_TEXT:
@@ -42,6 +91,8 @@ def coerce_text(row: Row) -> None:
         if value is None or value == "":
             del row[field]
         elif type(value) is str:
+            if value[0] in "#E":
+                refuse_spreadsheet_error(field, value)
             row[field] = value.strip() if field in _NAMES else value
         elif field != "label" or not isinstance(value, list | dict):
             row[field] = _scalar(field, value)
@@ -86,8 +137,10 @@ def _seconds(row: Row, field: str, decides_slice: bool) -> float | None:
 
 
 def _channel(row: Row) -> int | None:
-    """Only a number picks a channel. A word, such as "phone", is metadata."""
+    """A number picks a channel, as does a side of a call. Any other word, such as "phone", is metadata."""
     channel = row.get("channel")
-    if isinstance(channel, str) and re.fullmatch(r"[0-9]{1,4}", channel):
-        channel = row["channel"] = int(channel)
+    if isinstance(channel, str | float):
+        name = str(channel).strip().lower().removesuffix(".0")
+        if (channel := int(name) if re.fullmatch(r"[0-9]{1,4}", name) else _CHANNEL_OF_NAME.get(name)) is not None:
+            row["channel"] = channel
     return channel if type(channel) is int else None

@@ -10,6 +10,7 @@ from eartune.core.records import Example
 from eartune.data.fields import as_text
 from eartune.data.profile import group_sizes, metadata_fields
 from eartune.data.select import field_names, field_values
+from eartune.data.split_names import split_column
 
 _LEAST_SHARE_MOVED = 0.3
 _LEAST_ROWS = 10
@@ -31,13 +32,10 @@ def compare_sets(
         more = f" and {len(unseen) - 20} more" if len(unseen) > 20 else ""
         warnings.append(f"Labels in {name} never occur in train: {', '.join(unseen[:20])}{more}.")
     shared = set(field_names(train)) & set(field_names(other))
-    # Speakers are meant to differ, and a licence goes with its voice.
+    # Speakers and splits are meant to differ, and a licence goes with its voice.
+    expected = ("speaker", "voice_licence", split_column(tuple(other[0].row)))
     for field in (*metadata_fields(other), "duration"):
-        if (
-            field in shared
-            and field not in ("speaker", "voice_licence")
-            and (difference := _difference(train, other, field))
-        ):
+        if field in shared and field not in expected and (difference := _difference(train, other, field)):
             warnings.append(f"{field} differs between train and {name}: {difference}.")
     return warnings
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from eartune.core.records import Example
 from eartune.data.select import field_names, field_values
+from eartune.data.split_names import splits_of
 
 _MOST_GROUPS = 60
+_ROWS_SHOWN = 3
 _NOT_METADATA = frozenset(
     {
         "audio_filepath",
@@ -60,4 +62,37 @@ def profile(examples: Sequence[Example], seconds: Sequence[float]) -> dict[str, 
         "durations": dict(zip(("min", "median", "p95", "max"), spread, strict=True)),
         "speakers": len({example.speaker for example in examples} - {None}),
         "groups": {field: dict(sizes.most_common()) for field, sizes in groups.items() if sizes},
+    }
+
+
+def preview(examples: Sequence[Example], seconds: Sequence[float], target_field: str | None) -> dict[str, Any]:
+    """The size of each split, if there are several, and the first rows of each as they were understood."""
+    names = splits_of(examples)
+    sizes: dict[str, dict[str, float]] = {name: {"rows": 0, "seconds": 0} for name in names}
+    first_rows = []
+    for example, length, name in zip(examples, seconds, names, strict=True):
+        size = sizes[name]
+        size["rows"], size["seconds"] = size["rows"] + 1, size["seconds"] + length
+        if size["rows"] <= _ROWS_SHOWN and len(first_rows) < _MOST_GROUPS:
+            first_rows.append(_as_understood(example, target_field) | ({"split": name} if len(sizes) > 1 else {}))
+    splits = {name: size | {"seconds": round(size["seconds"], 3)} for name, size in sizes.items()}
+    return {"splits": splits if len(splits) > 1 else {}, "first_rows": first_rows}
+
+
+def _as_understood(example: Example, target_field: str | None) -> dict[str, Any]:
+    clip = example.audio[0]
+    place = {
+        "audio": example.row["audio_filepath"],
+        "offset": clip.offset,
+        "duration": clip.duration,
+        "channel": clip.channel,
+    }
+    target = {} if target_field in (None, "text") else {"target": example.row.get(target_field or "")}
+    return {
+        "line": example.line,
+        **place,
+        "text": example.text,
+        **target,
+        "prompt": example.prompt,
+        "language": example.language,
     }

@@ -2,36 +2,49 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from eartune.core.errors import EartuneError, located
+from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
+from eartune.core.progress import say, warn
 from eartune.core.records import AudioRef, Example
-from eartune.data.columns import TIME_FIELDS, Columns, by_field, missing_column, new_names, require_chosen
-from eartune.data.fields import coerce_slice, coerce_text, is_set
-from eartune.data.formats.chat import flatten_chat, is_chat
+from eartune.data.columns import Columns, missing_column
+from eartune.data.fields import coerce_slice, coerce_text
 from eartune.data.formats.embedded import TarredShards, stored_path
-from eartune.data.formats.lhotse import CUT_TYPES, flatten_cut
-from eartune.data.formats.lines import NumberedRows, Row
-from eartune.data.problems import bad_rows_error
-from eartune.data.sources import open_source
+from eartune.data.formats.lines import Row
+from eartune.data.formats.listing import describe_unread
+from eartune.data.problems import bad_rows_error, count_of
+from eartune.data.scan import Scan, columns_by_source
+from eartune.data.sources import Part
+from eartune.data.unread import unread_files
 
-MOST_ROWS = 20_000_000
+# Common Voice names its clips without their folder.
+_CLIP_FOLDERS = ("clips", "audios")
 
 
 @dataclass
 class Reading:
-    """What a source holds. Each problem is a line number and a message."""
+    """What a source holds. Each problem is a line number and a message, which names its file if there are several."""
 
     file: str
     examples: list[Example] = field(default_factory=list)
     problems: list[tuple[int, str]] = field(default_factory=list)
     skipme_rows: int = 0
+    unread_files: int = 0
+    warnings: list[str] = field(default_factory=list)
+    labelled_by_folder: bool = False
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"Left out {count_of(self.skipme_rows, 'row')} marked _skipme."] if self.skipme_rows else []
+
+    def add_problem(self, file: str, line: int, error: EartuneError) -> None:
+        self.problems.append((line, str(error) if file == self.file else f"{file}: {error}"))
 
 
 def read_examples(source: StrPath, columns: Columns | None = None) -> list[Example]:
@@ -39,15 +52,48 @@ def read_examples(source: StrPath, columns: Columns | None = None) -> list[Examp
     reading = read_source(source, columns)
     if reading.problems:
         raise bad_rows_error(reading.problems, reading.file, "Correct or remove them.")
+    for tell, remarks in ((say, reading.notes), (warn, reading.warnings)):
+        for remark in remarks:
+            tell(f"{source}: {remark}")
     return reading.examples
 
 
-def read_source(source: StrPath, columns: Columns | None = None) -> Reading:
+def read_each(sources: Sequence[StrPath], columns: Columns | None = None) -> list[list[Example]]:
+    """The sources of one command. A chosen column applies to those that have it."""
+    return list(map(read_examples, sources, columns_by_source(sources, columns)))
+
+
+def read_source(source: StrPath, columns: Columns | None = None, every_split: bool = False) -> Reading:
     """Like `read_examples`, but bad rows are collected."""
-    columns = by_field(columns)
-    file, folder, rows = open_source(os.fspath(source), columns)
+    scan, ids = Scan(source, columns, every_split), UniqueNames()
+    reading = Reading(scan.file, warnings=scan.source.warnings, labelled_by_folder=scan.source.labelled_by_folder)
     with _no_cycle_collection():
-        return _ExampleBuilder(file, folder, columns).read(rows)
+        for name, part in scan.parts.items():
+            build = _ExampleBuilder(part, ids).build
+            for line, row in scan.rows(name):
+                try:
+                    if isinstance(row, EartuneError):
+                        raise row
+                    reading.examples.append(build(line, row))
+                except EartuneError as error:
+                    reading.add_problem(part.file, line, error)
+    scan.require_columns()
+    reading.skipme_rows = scan.skipme_rows
+    if unread := unread_files(scan, reading.examples):
+        reading.unread_files = len(unread)
+        reading.warnings.append(describe_unread(unread))
+    if not reading.examples:
+        _refuse_as_a_whole(reading)
+    return reading
+
+
+def _refuse_as_a_whole(reading: Reading) -> None:
+    """A fault of every row is one fault of the file."""
+    if not reading.problems:
+        cause = "every row is marked _skipme." if reading.skipme_rows else "there are no rows or audio files here."
+        raise EartuneError(" ".join([cause, *reading.warnings]), reading.file)
+    if len(reading.problems) > 1 and len({message for _, message in reading.problems}) == 1:
+        raise EartuneError(f"{reading.problems[0][1]} Every row is like this.", reading.file, reading.problems[0][0])
 
 
 @contextmanager
@@ -78,48 +124,18 @@ class UniqueNames:
 
 
 class _ExampleBuilder:
-    """Builds the examples of one source, whose relative paths start at `folder`."""
+    def __init__(self, part: Part, ids: UniqueNames) -> None:
+        self._file, self._folder, self._ids = part.file, part.folder, ids
+        self._prefix = f"{part.folder.as_posix().rstrip('/')}/"
+        self._clip_folder = next((name for name in _CLIP_FOLDERS if (part.folder / name).is_dir()), None)
 
-    def __init__(self, file: str, folder: Path, columns: Columns) -> None:
-        self._file, self._folder, self._columns = file, folder, columns
-        self._prefix = f"{folder.as_posix().rstrip('/')}/"
-        self._has_clips_folder = (folder / "clips").is_dir()
-        # Rows mostly share their keys, so what the keys mean is worked out once.
-        self._layouts: dict[tuple[str, ...], tuple[bool, dict[str, str]]] = {}
-        self._ids = UniqueNames()
-
-    def read(self, rows: NumberedRows) -> Reading:
-        reading = Reading(self._file)
-        for line, row in rows:
-            if line > MOST_ROWS:
-                raise EartuneError(f"a data set may have {MOST_ROWS:,} rows at most. Split the file.", self._file)
-            try:
-                if isinstance(row, EartuneError):
-                    raise row
-                if "_skipme" in row and is_set(row["_skipme"]):
-                    reading.skipme_rows += 1
-                else:
-                    reading.examples.append(self._build(line, row))
-            except EartuneError as error:
-                reading.problems.append((line, str(error)))
-        self._check_as_a_whole(reading)
-        return reading
-
-    def _check_as_a_whole(self, reading: Reading) -> None:
-        """A fault of every row is one fault of the file."""
-        if self._layouts:
-            with located(self._file):
-                require_chosen({name: None for names in self._layouts for name in names}, self._columns)
-        if reading.examples:
-            return
-        if not reading.problems:
-            cause = "every row is marked _skipme." if reading.skipme_rows else "there are no rows or audio files here."
-            raise EartuneError(cause, self._file)
-        if len(reading.problems) > 1 and len({message for _, message in reading.problems}) == 1:
-            raise EartuneError(f"{reading.problems[0][1]} Every row is like this.", self._file, reading.problems[0][0])
-
-    def _build(self, line: int, row: Row) -> Example:
-        row = self._in_manifest_form(row)
+    def build(self, line: int, row: Row) -> Example:
+        if "audio_filepath" not in row:
+            if "annotations" in row and "data" in row:
+                raise EartuneError("this looks like Label Studio's full JSON. Export it as CSV or JSON-MIN.")
+            raise EartuneError(missing_column("audio", row))
+        if "shard_id" in row:
+            row = self._shards.locate(row)
         coerce_text(row)
         offset, duration, channel = coerce_slice(row)
         written = row["audio_filepath"]
@@ -136,33 +152,6 @@ class _ExampleBuilder:
         name = row.get("id") or (f"{written}@{offset}" if offset else written)
         return Example(self._ids.claim(name), audio, row, self._file, line)
 
-    def _in_manifest_form(self, row: Row) -> Row:
-        if "type" in row and row["type"] in CUT_TYPES:
-            row = flatten_cut(row, self._folder)
-        elif "shard_id" in row:
-            row = self._shards.locate(row)
-        chat, renamed = self._layout(row)
-        if chat:
-            row = flatten_chat(row)
-            renamed = self._layout(row)[1]
-        if renamed:
-            named = {renamed.get(name, name): value for name, value in row.items()}
-            # Beside embedded audio, `start` and `end` tell where the clip was cut from, and must not cut it again.
-            if "offset" in renamed.values() and isinstance(named.get("audio_filepath"), dict | bytes):
-                kept = renamed | {name: f"original_{name}" for name, new in renamed.items() if new in TIME_FIELDS}
-                named = {kept.get(name, name): value for name, value in row.items()}
-            row = named
-        if "audio_filepath" not in row:
-            raise EartuneError(missing_column("audio", row))
-        return row
-
-    def _layout(self, row: Row) -> tuple[bool, dict[str, str]]:
-        names = tuple(row)
-        layout = self._layouts.get(names)
-        if layout is None:
-            layout = self._layouts[names] = (is_chat(names), new_names(names, self._columns))
-        return layout
-
     @cached_property
     def _shards(self) -> TarredShards:
         return TarredShards(self._folder)
@@ -178,9 +167,8 @@ class _ExampleBuilder:
         if path[0] == "~":
             path = os.path.expanduser(path)  # noqa: PTH111
         if path[0] != "/" and path[1:3] != ":/":
-            # Common Voice names its clips without their folder.
-            in_clips = self._has_clips_folder and "/" not in path and not os.access(self._prefix + path, os.F_OK)
-            path = f"{self._prefix}clips/{path}" if in_clips else self._prefix + path
+            in_clips = self._clip_folder and "/" not in path and not os.access(self._prefix + path, os.F_OK)
+            path = f"{self._prefix}{self._clip_folder}/{path}" if in_clips else self._prefix + path
         if "/../" in path:
             return str(Path(path).parent.resolve() / Path(path).name)
         return os.path.normpath(path) if "/./" in path or "//" in path else path

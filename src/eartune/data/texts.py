@@ -1,16 +1,14 @@
 """The text of a data set, a table or a plain file, which need have no audio."""
 
-import os
 from pathlib import Path
 
 from eartune.core.errors import EartuneError, located
 from eartune.core.files import StrPath
-from eartune.data.columns import Columns, by_field, missing_column, new_names
+from eartune.data.columns import Columns, by_field, missing_column
 from eartune.data.fields import coerce_text
-from eartune.data.formats.chat import is_chat
 from eartune.data.formats.lines import read_lines
-from eartune.data.read import read_examples
-from eartune.data.sources import open_source
+from eartune.data.formats.timed import refuse_timed
+from eartune.data.scan import Scan
 
 
 def read_texts(source: StrPath, columns: Columns | None = None) -> list[tuple[str, str | None]]:
@@ -26,23 +24,16 @@ def _read(source: StrPath, columns: Columns) -> list[tuple[str | None, str | Non
         lines = [line.replace("\xa0", " ") for line in read_lines(source)]
         # A manifest may have any name.
         if not next(filter(str.strip, lines), "").lstrip().startswith('{"'):
+            refuse_timed(source, lines)
             return [(line, None) for line in lines]
-    file, _, rows = open_source(os.fspath(source), columns)
-    texts, layouts = [], {}
-    for line, row in rows:
-        with located(file, line):
-            if isinstance(row, EartuneError):
-                raise row
-            if is_chat(names := tuple(row)) or "supervisions" in row:
-                break
-            if names not in layouts:
-                layouts[names] = new_names(names, columns)
-            named = {layouts[names].get(name, name): value for name, value in row.items()}
-            if "text" not in named:
-                raise EartuneError(missing_column("text", names))
-            coerce_text(named)
-        texts.append((named["text"], named.get("lang")))
-    else:
-        return texts
-    # These formats hold their text further in.
-    return [(example.text, example.language) for example in read_examples(source, columns)]
+    scan, texts = Scan(source, columns), []
+    for name, part in scan.parts.items():
+        for line, row in scan.rows(name):
+            with located(part.file, line):
+                if isinstance(row, EartuneError):
+                    raise row
+                if "text" not in row:
+                    raise EartuneError(missing_column("text", row))
+                coerce_text(row)
+            texts.append((row["text"], row.get("lang")))
+    return texts

@@ -11,6 +11,7 @@ from eartune.data.origin import MODEL_LABELLED, SYNTHETIC, is_marked
 from eartune.metrics.metric import Metric
 from eartune.metrics.resampling import Resampler
 from eartune.results.breakdown import break_down
+from eartune.results.chunks import join_chunks
 from eartune.results.sampling import choose_resampler
 from eartune.results.types import Details, Figure, Origins, Score
 from eartune.tasks.task import Measurement, Row, Task, for_each_row, output_of
@@ -30,10 +31,11 @@ class Graded:
 
 def score_rows(task: Task, rows: Sequence[Row], by: Sequence[str] = ()) -> Score:
     """The task's score with its interval and signature, broken down by each field in `by`."""
+    rows, _, gaps = join_chunks(task, rows) or (rows, None, [])
     graded = grade(task, rows)
     resampler, caveats = choose_resampler(rows)
     score = summarize(graded, resampler)
-    score["warnings"] += origin_caveats(score) + caveats
+    score["warnings"] += gaps + origin_caveats(score) + caveats
     if by:
         score["breakdowns"] = {field: break_down(graded.metric, rows, field) for field in by}
     return score

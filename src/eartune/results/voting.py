@@ -11,7 +11,7 @@ from eartune.core.progress import track
 from eartune.data.columns import Columns
 from eartune.data.write import claim_manifest
 from eartune.results.predictions import without_answer
-from eartune.results.reading import PredictionFile, grade_files, in_step, read_predictions
+from eartune.results.reading import PredictionFile, grade_files, read_in_step
 from eartune.results.sampling import choose_resampler
 from eartune.results.score import origin_caveats, score_rows, summarize
 from eartune.tasks.task import Row, Task, for_each_row, output_of
@@ -31,7 +31,7 @@ def vote_files(
     predictions: Sequence[StrPath], out: StrPath, task: Task, weights: list[float], columns: Columns | None = None
 ) -> dict[str, Any]:
     """Write the vote to `out`, in the first file's order. With references, score it beside each system."""
-    files = in_step([read_predictions(path, task, columns) for path in predictions])
+    files = read_in_step(predictions, task, columns)
     outputs = list(map(_outputs, files))
     first = files[0]
     referenced = [file for file in files if task.target_field in file.names.values()]
@@ -48,7 +48,8 @@ def vote_files(
         {"file": str(file.path), "weight": weight, "score": scores.get(str(file.path))}
         for file, weight in zip(files, weights, strict=True)
     ]
-    warnings = (origin_caveats(score) if score else []) + _warnings(outputs, weights)
+    warnings = [warning for file in files for warning in file.warnings]
+    warnings += (origin_caveats(score) if score else []) + _warnings(outputs, weights)
     if score and score["value"] > (best := min(system["value"] for system in scores.values())):
         warnings.append(f"The vote is worse than the best single system, which scores {best:.2f}.")
     return {"out": str(out), "rows": len(rows), "score": score, "systems": systems, "warnings": warnings}

@@ -11,11 +11,12 @@ from eartune.core.progress import say, warn
 from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.blend import parse_weighted, seeded
 from eartune.data.check import Checked, load_checked
-from eartune.data.leaks import count_shared, find_audio_leaks, find_metadata_leaks
+from eartune.data.leaks import NGRAM_WORDS, count_shared, find_audio_leaks, find_metadata_leaks
 from eartune.data.mismatch import compare_sets
 from eartune.data.origin import SYNTHETIC, describe_origin, is_marked
 from eartune.data.problems import count_of, line_ranges
 from eartune.data.read import UniqueNames
+from eartune.data.scan import columns_by_source
 from eartune.data.split import hold_out
 from eartune.recipe.schema import Recipe
 from eartune.results.checks import Checks
@@ -79,6 +80,8 @@ def load_labelled(source: StrPath, recipe: Recipe, task: Task, warnings: list[st
         skip_bad=options.skip_bad,
         transcripts=task.transcribes,
     )
+    for note in checked.summary["notes"]:
+        say(f"{source}: {note}")
     for warning in checked.summary["warnings"]:
         if warnings is None:
             warn(warning)
@@ -91,25 +94,31 @@ def load_labelled(source: StrPath, recipe: Recipe, task: Task, warnings: list[st
     return checked
 
 
+def load_each(
+    sources: Sequence[StrPath], recipe: Recipe, task: Task, warnings: list[str] | None = None
+) -> list[Checked]:
+    """The sets of one command. A chosen column applies to those that have it."""
+    chosen = zip(sources, columns_by_source(sources, recipe.data.columns), strict=True)
+    return [load_labelled(source, recipe.replace({"data.columns": own}), task, warnings) for source, own in chosen]
+
+
 def load_splits(
     train: Sequence[StrPath], held_out: Mapping[Split, StrPath | None], task: Task, recipe: Recipe, checks: Checks
 ) -> Splits:
-    samples: dict[AudioRef, int] = {}
     warnings: list[str] = []
-
-    def load(source: StrPath, split: str) -> list[Example]:
+    weighted = [parse_weighted(str(source)) for source in train]
+    own = {split: source for split, source in held_out.items() if source is not None and split != "guard"}
+    sets = load_each([*(source for source, _ in weighted), *own.values()], recipe, task, warnings)
+    held: dict[Split, Checked] = dict(zip(own, sets[len(train) :], strict=True))
+    if (guard := held_out.get("guard")) is not None:
         # The guard is another corpus, so the names of this one's columns do not apply to it.
-        reading = recipe.replace({"data.columns": {}}) if split == "guard" else recipe
-        checked = load_labelled(source, reading, task_of(split, task), warnings)
-        samples.update(checked.clip_lengths)
-        return checked.examples
-
-    sources = [parse_weighted(str(source)) for source in train]
+        held["guard"] = load_labelled(guard, recipe.replace({"data.columns": {}}), task_of("guard", task), warnings)
+        sets.append(held["guard"])
     splits = Splits(
-        [load(source, "train") for source, _ in sources],
-        [weight for _, weight in sources],
-        {split: load(source, split) for split, source in held_out.items() if source is not None},
-        samples,
+        [checked.examples for checked in sets[: len(train)]],
+        [weight for _, weight in weighted],
+        {split: checked.examples for split, checked in held.items()},
+        {clip: count for checked in sets for clip, count in checked.clip_lengths.items()},
     )
     checks.warn_or_pass("data", warnings, "Every row was read, and its audio decoded.")
     if "dev" not in splits.held_out:
@@ -127,8 +136,12 @@ def _split_off_dev(splits: Splits, task: Task, recipe: Recipe, checks: Checks) -
     splits.drop_from_train(dev, "was needed for dev, so give --dev")
     names = UniqueNames()
     splits.held_out = {"dev": [replace(example, id=names.claim(example.id)) for example in dev], **splits.held_out}
-    say(detail := f"No --dev was given, so one was split off the training data. {how}")
-    checks.add("dev_set", "passed", detail)
+    detail = f"No --dev was given, so one was split off the training data. {how}"
+    if any(example.speaker for example in dev):
+        say(detail)
+        checks.add("dev_set", "passed", detail)
+    else:
+        checks.add("dev_set", "warning", f"{detail} Its rows name no speaker, so the same voices may be in train.")
 
 
 def _keep_held_out_audio_out(splits: Splits, checks: Checks) -> None:
@@ -148,18 +161,22 @@ def _keep_held_out_audio_out(splits: Splits, checks: Checks) -> None:
 
 
 def _compare_with_train(splits: Splits, task: Task, checks: Checks) -> None:
-    train, warnings, notes = splits.train, [], []
+    train, warnings, notes, recited = splits.train, [], [], []
     for split in ("dev", "test"):
         if examples := splits.held_out.get(split):
             warnings += compare_sets(train, examples, task.target_field, task.closed_labels)
-            shared = Counter(leak.kind for leak in find_metadata_leaks(train, examples))
+            leaks = find_metadata_leaks(train, examples)
+            shared = Counter(leak.kind for leak in leaks)
+            sentences = [examples[leak.test_index].text or "" for leak in leaks if leak.kind == "text"]
+            if task.running_text and 2 * sum(len(text.split()) >= NGRAM_WORDS for text in sentences) > len(examples):
+                recited.append(f"Most {split} rows repeat sentences of train, so new sentences may score worse.")
             notes.append(f"{shared['text']} of {len(examples)} {split} rows share wording with train.")
             if shared["speaker"]:
                 rows = f"{shared['speaker']} of {len(examples)} {split} rows"
                 warnings.append(f"{rows} have a speaker who is in train, so new voices may score worse.")
     warnings += few_real_clips(sum(not is_marked(example.row, SYNTHETIC) for example in splits.held_out["dev"]))
     checks.warn_or_pass("held_out_sets", warnings, "They match train in their metadata, and share no named speaker.")
-    checks.add("shared_text", "passed", f"{' '.join(notes)} That is normal in a closed vocabulary.")
+    checks.warn_or_pass("shared_text", recited, f"{' '.join(notes)} That is normal in a closed vocabulary.")
 
 
 def in_sample_order(examples: Sequence[Example], task: Task) -> list[Example]:

@@ -1,23 +1,13 @@
 """Lists and numbers, whether a row holds them as JSON or as the text of a table's cell."""
 
-import ast
 import math
 import re
 from typing import Any
 
-import orjson
-
 from eartune.core.errors import EartuneError
+from eartune.data.fields import structured
 
-
-def structured(value: Any) -> Any:
-    """A table holds a list as JSON, or as Python wrote it. Other text, such as "[noise]", stays text."""
-    if not isinstance(value, str) or not re.match(r"""\s*(\[\s*["'\[\]{(\d]|\{\s*["'}])""", value):
-        return value
-    try:
-        return orjson.loads(value) if "'" not in value.partition('"')[0] else ast.literal_eval(value.strip())
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        return value
+__all__ = ["as_list", "as_number", "structured"]
 
 
 def as_list(value: Any) -> list[Any]:

@@ -16,8 +16,10 @@ from eartune.data.leaks import NGRAM_WORDS, find_leaks
 from eartune.data.mismatch import compare_sets, labels_of
 from eartune.data.perturb import at_speed
 from eartune.data.profile import group_sizes
-from eartune.data.read import MOST_ROWS, UniqueNames, read_examples
+from eartune.data.read import UniqueNames, read_each, read_examples
+from eartune.data.scan import MOST_ROWS, columns_by_source
 from eartune.data.select import matching, sample
+from eartune.data.sources import source_path
 from eartune.data.split import hold_out_shares
 from eartune.data.templates import fill
 from eartune.data.write import audio_folder_of, claim_manifest, save_manifest
@@ -34,9 +36,10 @@ def data_check(
     columns: Columns | None = None,
 ) -> dict[str, Any]:
     """Describe a data set and list its bad rows. With `train`, also tell how it differs from that set."""
-    checked = check_source(source, target_field, columns)
+    chosen = columns_by_source([source] if train is None else [source, train], columns)
+    checked = check_source(source, target_field, chosen[0], every_split=True)
     if train is not None:
-        training = read_examples(train, columns)
+        training = read_examples(train, chosen[1])
         closed_labels = target_field is not None and group_sizes(training, target_field) is not None
         checked.summary["warnings"] += compare_sets(training, checked.examples, target_field, closed_labels)
     return checked.summary
@@ -47,7 +50,7 @@ def data_leaks(
 ) -> dict[str, Any]:
     """List the recordings, wording and speakers that a test set shares with a training set."""
     require_positive(ngram=ngram)
-    training, testing = read_examples(train, columns), read_examples(test, columns)
+    training, testing = read_each([train, test], columns)
     leaks = find_leaks(training, testing, ngram)
     return {
         "train_rows": len(training),
@@ -65,11 +68,17 @@ def data_leaks(
 def data_convert(
     source: StrPath, out: StrPath, *, columns: Columns | None = None, skip_bad: bool = False, overwrite: bool = False
 ) -> dict[str, Any]:
-    """Check any data set, and write it as a manifest in which every row has a duration."""
+    """Check any data set, and write it as a manifest in which every row has a duration.
+
+    Unless the source names its splits, they are all written, and stay marked.
+    """
     claim_manifest(out, overwrite)
-    checked = load_checked(source, target_field=None, columns=columns, skip_bad=skip_bad)
+    checked = load_checked(source, target_field=None, columns=columns, skip_bad=skip_bad, every_split=True)
     for example, samples in zip(checked.examples, checked.samples, strict=True):
         example.row["duration"] = example.row.get("duration") or sum(samples) / SAMPLE_RATE
+    keep_splits = source_path(source) == os.fspath(source)
+    if keep_splits and (splits := list(checked.summary["splits"])):
+        checked.summary["notes"].append(f"The rows keep their splits. Name one, as in {out}#{splits[0]}.")
     return checked.summary | save_manifest(out, checked.examples)
 
 
@@ -140,7 +149,7 @@ def data_mix(
         raise UsageError(f"a mix needs a list of sources, and from 1 to {MOST_ROWS:,} rows.")
     claim_manifest(out, overwrite)
     paths, weights = zip(*(parse_weighted(os.fspath(source)) for source in sources), strict=True)
-    sets = [read_examples(path, columns) for path in paths]
+    sets = read_each(paths, columns)
     sizes, pool = list(map(len, sets)), [example for examples in sets for example in examples]
     mixed, ids = [], UniqueNames()
     for index in blend_indices(sizes, weights, seed, 0, rows):
@@ -174,10 +183,10 @@ def data_prompt(
     if not choices:
         raise UsageError("give at least one --template.")
     claim_manifest(out, overwrite)
-    examples = read_examples(source, columns)
-    shared = {}
+    sets = read_each([source, labels_from] if labels_from else [source], columns)
+    examples, shared = sets[0], {}
     if any("{labels}" in template for template in choices):
-        labels = sorted(labels_of(read_examples(labels_from, columns) if labels_from else examples, target_field))
+        labels = sorted(labels_of(sets[-1], target_field))
         if not 0 < len(labels) <= _MOST_LABELS:
             cause = f"{{labels}} needs 1 to {_MOST_LABELS} labels, and {target_field} has {len(labels)} values."
             raise EartuneError(f"{cause} Name the label with --target-field.", labels_from or source)

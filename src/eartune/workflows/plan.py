@@ -12,7 +12,7 @@ from eartune.finetuning.inputs import RunArgs, parse_args, read_inputs
 from eartune.finetuning.outlook import describe_outlook
 from eartune.recipe.asking import as_inherited, fit_to_data
 from eartune.runs.run import Run
-from eartune.runs.splits import Splits, load_labelled
+from eartune.runs.splits import Splits, load_each
 
 
 def plan(
@@ -48,8 +48,7 @@ def _plan_without_training(args: RunArgs) -> dict[str, Any]:
     info = ModelInfo.load(locate(args.names[0], weights=False)) if len(args.names) == 1 else ModelInfo()
     recipe, task = as_inherited(args.recipe, info)
     splits = Splits([], [], {}, {})
-    for split, source in sources.items():
-        checked = load_labelled(source, recipe, task)
+    for split, checked in zip(sources, load_each(list(sources.values()), recipe, task), strict=True):
         splits.held_out[split] = checked.examples
         splits.samples |= checked.clip_lengths
     recipe, task = fit_to_data(recipe, task, next(iter(splits.held_out.values())))

@@ -12,7 +12,7 @@ from eartune.data.leaks import count_shared
 from eartune.evaluation.prompt_candidates import Prompt, filled, read_candidates
 from eartune.recipe.asking import as_trained, fit_to_data, request_for
 from eartune.recipe.load import Options, recipe_from_options
-from eartune.runs.splits import in_sample_order, load_labelled
+from eartune.runs.splits import in_sample_order, load_each
 from eartune.synthesis.writer import Writer
 
 _MOST_ROUNDS = 50
@@ -46,7 +46,8 @@ def prompts(
         if llm and rounds
         else None
     )
-    dev_rows, test_rows = (load_labelled(source, recipe, scorer).examples if source else [] for source in (dev, test))
+    sets = load_each([dev, test] if test else [dev], recipe, scorer)
+    dev_rows, test_rows = sets[0].examples, sets[1].examples if test else []
     recipe, scorer = fit_to_data(recipe, scorer, dev_rows)
     own = {request_for(example, recipe).prompt for example in [*dev_rows, *test_rows]}
     # Prompts that differ from row to row carry something, such as a question, so a candidate can only add to them.

@@ -9,11 +9,10 @@ from eartune.core.errors import EartuneError
 
 # `Path` turns the two slashes into one.
 HUB_PREFIX = re.compile(r"hf:/+(datasets/)?")
-_SPLIT = re.compile(r"(?:^|[/._-])(train|validation|valid|val|dev|test|eval)(?=[/._-])")
 
 
-def hub_parquet_files(source: str) -> Iterator[Path]:
-    """The shards of `hf://OWNER/NAME[/CONFIG][/SPLIT]`, each downloaded when it is reached."""
+def hub_shards(source: str) -> tuple[str, list[str], list[str]]:
+    """The repository of `hf://OWNER/NAME[/CONFIG][/SPLIT]`, its parquet files, and those that the name matches."""
     parts = HUB_PREFIX.sub("", source).strip("/").split("/")
     if len(parts) < 2:
         raise EartuneError("name a Hub data set as hf://OWNER/NAME/SPLIT or hf://OWNER/NAME/CONFIG/SPLIT.", source)
@@ -22,20 +21,7 @@ def hub_parquet_files(source: str) -> Iterator[Path]:
     if not shards:
         raise EartuneError("the data set has no parquet files. Download it, and give its folder.", source)
     patterns = [re.compile(rf"(^|/){re.escape(part)}(/|-\d|\.parquet$|$)") for part in parts[2:]]
-    chosen = [name for name in shards if all(pattern.search(name) for pattern in patterns)]
-    if len(shard_sets(chosen)) != 1:
-        choices = ", ".join(shard_sets(chosen or shards)[:40])
-        raise EartuneError(f"name one split, as hf://{repository}/SPLIT, from: {choices}.", source)
-    return (download(repository, name) for name in chosen)
-
-
-def shard_sets(names: list[str]) -> list[str]:
-    """The configurations and splits that these shards belong to."""
-    sets = set()
-    for name in names:
-        split = _SPLIT.search(name)
-        sets.add("/".join(dict.fromkeys([*Path(name).parent.parts, *([split[1]] if split else [])])))
-    return sorted(sets)
+    return repository, shards, [name for name in shards if all(pattern.search(name) for pattern in patterns)]
 
 
 def list_files(repository: str) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from eartune.audio.decode import AUDIO_SUFFIXES
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
 from eartune.data.formats.lines import MOST_CHARACTERS, NumberedRows
@@ -14,22 +15,29 @@ from eartune.data.formats.lines import MOST_CHARACTERS, NumberedRows
 # Python and pandas write NaN for a missing value, which orjson refuses.
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 _BETWEEN_ROWS = re.compile(r"[\s,]*")
+_MOST_LEVELS = 100
+_AUDIO_NAME = re.compile(rf"({'|'.join(map(re.escape, AUDIO_SUFFIXES))})\b", re.IGNORECASE)
 _NOT_A_ROW = 'a row must be a JSON object, such as {"audio_filepath": "a.wav", "text": "yes"}.'
 
 
 def read_json_lines(lines: Iterable[str]) -> NumberedRows:
     for number, line in enumerate(lines, 1):
         try:
-            row = orjson.loads(line)
-        except orjson.JSONDecodeError:
-            if line.isspace():
-                continue
-            try:
-                row = _storable(_DECODER.decode(line.strip().lstrip("\ufeff").removesuffix(",")))
-            except (ValueError, TypeError, RecursionError) as error:
+            row = _parse_line(line)
+        except (ValueError, TypeError, RecursionError) as error:
+            if not line.isspace():
                 yield number, EartuneError(f"{_describe(error)} Each line must be one JSON object.")
-                continue
-        yield number, row if type(row) is dict else EartuneError(_NOT_A_ROW)
+        else:
+            yield number, row if type(row) is dict else EartuneError(_NOT_A_ROW)
+
+
+def _parse_line(line: str) -> Any:
+    try:
+        row = orjson.loads(line)
+    except orjson.JSONDecodeError:
+        return _storable(_DECODER.decode(line.strip().lstrip("\ufeff").removesuffix(",")))
+    could_be_too_deep = len(line) > 2 * _MOST_LEVELS and line.count("[") + line.count("{") > _MOST_LEVELS
+    return _storable(row) if could_be_too_deep else row
 
 
 def read_json_document(lines: Iterable[str], path: StrPath) -> NumberedRows:
@@ -62,13 +70,30 @@ def _join(lines: Iterable[str], path: StrPath) -> str:
     return "".join(kept)
 
 
-def _storable(value: Any) -> Any:
-    """Half of a surrogate pair parses, but could never be written or tokenized."""
-    orjson.dumps(value)
-    return value
+def _storable(row: Any) -> Any:
+    """Deep nesting, huge numbers and half of a surrogate pair all parse, but could never be written or tokenized."""
+    level = [row]
+    for _ in range(_MOST_LEVELS + 1):
+        inner: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                orjson.dumps(list(value))
+                inner += value.values()
+            elif isinstance(value, list):
+                inner += value
+            elif isinstance(value, str) and not value.isascii() and _AUDIO_NAME.search(value):
+                # This is how Python holds a file name that is not UTF-8.
+                value.encode(errors="surrogateescape")
+            else:
+                orjson.dumps(value)
+        if not (level := inner):
+            return row
+    raise RecursionError
 
 
 def _describe(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return f"the row has lists or objects nested over {_MOST_LEVELS} deep. Flatten them."
     cause = (
         f"{error.msg.removesuffix(' at')} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
     )

@@ -7,6 +7,12 @@ from typing import NamedTuple
 from eartune.core.errors import EartuneError
 from eartune.data.formats.lines import NumberedRows, Row, read_lines
 
+# Those after the sixth repeat the others, or hold features.
+KALDI_FILES = (
+    *("wav.scp", "segments", "text", "utt2spk", "utt2lang", "spk2gender"),
+    *("spk2utt", "utt2dur", "reco2dur", "utt2num_frames", "feats.scp", "cmvn.scp", "frame_shift"),
+)
+
 
 class Entry(NamedTuple):
     line: int
@@ -16,7 +22,7 @@ class Entry(NamedTuple):
 def read_kaldi(folder: Path) -> NumberedRows:
     """Rows are numbered by their line in `segments`, or else in `wav.scp`."""
     recordings, segments, texts, speakers, languages, genders = (
-        read_entries(folder / name) for name in ("wav.scp", "segments", "text", "utt2spk", "utt2lang", "spk2gender")
+        read_entries(folder / name) for name in KALDI_FILES[:6]
     )
     utterances = segments or recordings
     for name, (line, value) in utterances.items():
