@@ -1,9 +1,7 @@
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eartune.core.errors import EartuneError
-from eartune.text.align import MAX_TABLE_WORDS, align_tokens, align_words, count_edits
+from eartune.text.align import align_tokens, align_words, count_edits
 
 words = st.lists(st.sampled_from(["a", "b", "cat", "dog"]), max_size=12)
 
@@ -21,8 +19,3 @@ def test_alignment_follows_the_normalizer_and_the_script():
     assert align_words("Hi, Bo", "hi", "default") == [("equal", "hi", "hi"), ("delete", "bo", "")]
     assert align_words("明天", "今天", "default") == [("substitute", "明", "今"), ("equal", "天", "天")]
     assert align_words("white paper", "whitepaper", "leaderboard") == [("equal", "white paper", "whitepaper")]
-
-
-def test_a_text_too_long_for_the_table_is_refused():
-    with pytest.raises(EartuneError, match="at most 20,000"):
-        align_words("word " * (MAX_TABLE_WORDS + 1), "word", "leaderboard")

@@ -1,20 +1,22 @@
 """Edit distance between a reference and a hypothesis: the counts, and the alignment behind them."""
 
-from collections.abc import Sequence
-from itertools import zip_longest
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, zip_longest
+from typing import Any, Literal
 
+import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from eartune.core.errors import EartuneError
 from eartune.text.normalizers import get_normalizer
 from eartune.text.scripts import mixed_tokens, unit_for
 
 Operation = Literal["equal", "substitute", "delete", "insert"]
 Step = tuple[Operation, str, str]
 
-# Aligners that fill a whole table need memory that grows with the square of this. It is about two hours of speech.
-MAX_TABLE_WORDS = 20_000
+# The largest table that an aligner may fill: a thousand words against a thousand.
+_MOST_CELLS = 1_000_000
+# A longer pair of texts is cut once in every other stretch of this many words.
+_STRETCH = 200
 
 
 def count_edits(reference: Sequence[str], hypothesis: Sequence[str]) -> tuple[int, int, int]:
@@ -29,17 +31,29 @@ def count_edits_merging_compounds(reference: Sequence[str], hypothesis: Sequence
     """As `count_edits`, where "white paper" matches "whitepaper"."""
     import kaldialign
 
-    check_table_size(reference, hypothesis)
-    counts = kaldialign.edit_distance(reference, hypothesis, merge_compounds=True)
-    return int(counts["sub"]), int(counts["del"]), int(counts["ins"])
+    counts = [
+        kaldialign.edit_distance(reference[said], hypothesis[heard], merge_compounds=True)
+        for said, heard in short_spans(reference, hypothesis)
+    ]
+    substituted, deleted, inserted = (sum(int(each[kind]) for each in counts) for kind in ("sub", "del", "ins"))
+    return substituted, deleted, inserted
 
 
-def check_table_size(*texts: Sequence[object]) -> None:
-    if (longest := max(map(len, texts))) > MAX_TABLE_WORDS:
-        raise EartuneError(
-            f"A text has {longest:,} words, and this alignment takes at most {MAX_TABLE_WORDS:,}. "
-            "Cut the recording into shorter rows."
-        )
+def short_spans(reference: Sequence[Any], hypothesis: Sequence[Any]) -> Iterator[tuple[slice, slice]]:
+    """Matching parts of two texts, for aligners whose memory grows with the product of the lengths.
+
+    The cuts lie on the plain alignment, which needs little memory, and amid the words on which the texts agree most.
+    """
+    cuts = []
+    if len(reference) * len(hypothesis) > _MOST_CELLS:
+        kinds = np.array([kind for kind, _, _ in align_tokens(reference, hypothesis)])
+        agreement = np.convolve(kinds == "equal", np.bartlett(20), "same")
+        said, heard = np.cumsum(kinds != "insert"), np.cumsum(kinds != "delete")
+        for start in range(_STRETCH, len(kinds) - _STRETCH, 2 * _STRETCH):
+            before = start + agreement[start : start + _STRETCH].argmax() - 1
+            cuts.append((said[before], heard[before]))
+    for (top, left), (bottom, right) in pairwise([(0, 0), *cuts, (len(reference), len(hypothesis))]):
+        yield slice(top, bottom), slice(left, right)
 
 
 def align_tokens(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Step]:
@@ -59,14 +73,17 @@ def align_words(reference: str, hypothesis: str, normalizer: str = "default") ->
     reference, hypothesis = normalize(reference), normalize(hypothesis)
     split = str.split if unit_for([reference]) == "word" else mixed_tokens
     said, heard = split(reference), split(hypothesis)
-    if not normalize.merge_compounds:
-        return align_tokens(said, heard)
+    return (align_tokens_merging_compounds if normalize.merge_compounds else align_tokens)(said, heard)
 
+
+def align_tokens_merging_compounds(reference: Sequence[str], hypothesis: Sequence[str]) -> list[Step]:
     import kaldialign
 
-    check_table_size(said, heard)
-    pairs = kaldialign.align(said, heard, "", merge_compounds=True)
-    return [_step(left, right, left.replace(" ", "") == right.replace(" ", "")) for left, right in pairs]
+    return [
+        _step(left, right, left.replace(" ", "") == right.replace(" ", ""))
+        for said, heard in short_spans(reference, hypothesis)
+        for left, right in kaldialign.align(reference[said], hypothesis[heard], "", merge_compounds=True)
+    ]
 
 
 def _step(said: str, heard: str, equal: bool) -> Step:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
-from eartune.text.align import check_table_size
+from eartune.text.align import short_spans
 from eartune.text.normalizers import Normalizer
 from eartune.text.scripts import join_tokens, mixed_tokens
 
@@ -24,7 +24,6 @@ class _Word(NamedTuple):
 def vote(texts: Sequence[str], weights: Sequence[float], normalize: Normalizer) -> str:
     """Words are compared in normalized form, and come out as a system that voted for them wrote them."""
     words = [_words(text, normalize) for text in texts]
-    check_table_size(*words)
     vocabulary: dict[str, int] = {}
     systems = [[vocabulary.setdefault(word.key, len(vocabulary) + 1) for word in system] for system in words]
     # The transcript nearest to the others goes first and wins ties, so a looping system never does.
@@ -39,7 +38,8 @@ def vote(texts: Sequence[str], weights: Sequence[float], normalize: Normalizer) 
 
     slots = np.array(systems[order[0]], dtype=int)[:, None]
     for index in order[1:]:
-        slots = _add_system(slots, systems[index])
+        system, first_words = systems[index], [next(filter(None, slot)) for slot in slots.tolist()]
+        slots = np.concatenate([_add_system(slots[old], system[new]) for old, new in short_spans(first_words, system)])
     support = (slots[:, :, None] == slots[:, None, :]) @ np.array([weights[index] for index in order], dtype=float)
     positions = np.cumsum(slots != _NOTHING, axis=0) - 1
     chosen = [
