@@ -23,6 +23,7 @@ from typing import Any, NamedTuple
 from processes import apart, run_eartune
 
 import eartune
+from eartune.core.endpoint import Endpoint
 from eartune.core.progress import say
 from eartune.data.read import read_examples
 
@@ -40,9 +41,7 @@ class Verb(NamedTuple):
 
 
 def upload_clips(server: dict[str, Any], data: Path) -> None:
-    from openai import OpenAI
-
-    transcriptions = OpenAI(base_url=f"{server['url']}/v1", api_key="none", max_retries=0).audio.transcriptions
+    transcriptions = Endpoint(f"{server['url']}/v1", retries=0).call(lambda client: client.audio.transcriptions)
     clips = [Path(example.audio[0].path) for example in read_examples(data)]
     with ThreadPoolExecutor(_CLIENTS) as clients:
         list(clients.map(lambda clip: transcriptions.create(model=server["models"][0], file=clip), clips))

@@ -2,9 +2,13 @@
 
 import os
 import re
+import socket
 from collections.abc import Callable
+from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
+
+import psutil
 
 from eartune.core.errors import EartuneError
 
@@ -16,7 +20,6 @@ R = TypeVar("R")
 RETRIES = 5
 TIMEOUT_SECONDS = 300.0
 
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 _LONGEST_QUOTE = 300
 _REFUSED_KEY = "Put its key in an environment variable, and name that variable with --api-key-env."
 _ADVICE = {
@@ -37,7 +40,7 @@ class Endpoint:
     def __init__(
         self, url: str, key_env: str | None = None, retries: int = RETRIES, timeout: float = TIMEOUT_SECONDS
     ) -> None:
-        is_local = bool(_LOOPBACK.fullmatch(_host_of(url)))
+        is_local = _is_this_machine(_host_of(url))
         self.url, self._retries = url.rstrip("/"), retries
         self._key = _read_key(key_env) if key_env else None
         if self._key and not is_local and urlsplit(url).scheme != "https":
@@ -105,6 +108,19 @@ def _host_of(url: str) -> str:
         "an endpoint's URL looks like http://localhost:8000/v1, with no password or query. For a key, name its "
         "environment variable with --api-key-env."
     )
+
+
+def _is_this_machine(host: str) -> bool:
+    """The resolver knows every spelling, such as 127.1 or a name in the hosts file."""
+    if f".{host.rstrip('.')}".endswith(".localhost"):
+        return True
+    try:
+        found = [ip_address(each[4][0]) for each in socket.getaddrinfo(host, None)]
+    except (OSError, UnicodeError):
+        return False
+    own = {each.address for interface in psutil.net_if_addrs().values() for each in interface}
+    plain = (getattr(each, "ipv4_mapped", None) or each for each in found)
+    return all(each.is_loopback or each.is_unspecified or str(each) in own for each in plain)
 
 
 def _read_key(variable: str) -> str:
