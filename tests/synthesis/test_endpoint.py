@@ -81,9 +81,9 @@ def test_empty_replies_are_empty(server, ask):
     assert len(ask(Endpoint(server.url))) == 0
 
 
-def test_a_reply_that_was_cut_off_loses_its_last_line(server):
+def test_a_reply_that_is_cut_off_twice_is_dropped(server):
     server.write, server.finish_reason = lambda prompt: "One.\nTwo and", "length"
-    assert Writer("llm", Endpoint(server.url)).write(["a", "a"]) == ["One.", "One."]
+    assert Writer("llm", Endpoint(server.url)).write(["a", "a"]) == ["", ""]
     assert len({body["seed"] for body in server.bodies("completions")}) == 2
 
 
@@ -120,6 +120,7 @@ def test_secrets_meant_for_another_host_are_not_sent(server, ask, monkeypatch):
 )
 def test_what_would_expose_a_key_is_refused_before_any_request(monkeypatch, url, variable, cause):
     monkeypatch.setenv("MY_KEY", KEY)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *asked: [(0, 0, 0, "", ("192.0.2.7", 0))])
     with pytest.raises(EartuneError, match=cause) as caught:
         Endpoint(url, variable)
     assert KEY not in str(caught.value)

@@ -198,12 +198,6 @@ def test_an_llm_that_says_nothing_is_an_error_and_leaves_the_folder_free(write, 
     assert texts(write(llm="another", **options)[1]) == ["Check the oil."]
 
 
-def test_reasoning_that_was_cut_off_is_not_spoken(write, server):
-    replies = iter(["<think>\nThe user wants talk of cars.\nLet me", "Check the oil."])
-    server.write, server.finish_reason = lambda prompt: f"{next(replies)}\n", "length"
-    assert texts(write(llm="m", llm_url=server.url, topic="cars", count=1)[1]) == ["Check the oil."]
-
-
 def test_a_local_llm_gives_the_same_reply_in_a_batch_as_alone(published):
     from eartune.synthesis.writer import Writer
 

@@ -49,8 +49,8 @@ class LlmSentences:
         if is_needed and len(sentences.lines) == before:
             self._cache.unlink()
             raise EartuneError(
-                f"{self._writer.model} wrote no usable sentence: its replies were empty, repeated the examples or left "
-                "the terms out. Choose another --llm, or use --templates."
+                f"{self._writer.model} wrote no usable sentence: its replies were empty or never ended, repeated the "
+                "examples or left the terms out. Choose another --llm, or use --templates."
             )
 
     def _ask(self, sentences: SentenceSet, wanted: dict[str | None, int], rng: random.Random) -> None:
@@ -68,9 +68,9 @@ class LlmSentences:
             sentences.add(written)
 
     def _replies_to(self, prompts: list[str], rng: random.Random) -> list[str]:
-        seed = rng.getrandbits(24)
-        if (key := fingerprint(self._writer.model, prompts, seed)) not in self._replies:
-            self._replies[key] = self._writer.write(prompts, seed, _LINES_IN_REPLY * _TOKENS_FOR_A_LINE)
+        seed, tokens = rng.getrandbits(24), _LINES_IN_REPLY * _TOKENS_FOR_A_LINE
+        if (key := fingerprint(self._writer.model, prompts, seed, tokens)) not in self._replies:
+            self._replies[key] = self._writer.write(prompts, seed, tokens)
             with self._cache.open("ab") as cache:
                 cache.write(b"\n" + json_line({key: self._replies[key]}))
         return self._replies[key]
@@ -93,8 +93,6 @@ class LlmSentences:
 
 
 def _spoken_lines(reply: str) -> list[str]:
-    """The sentences of a reply, without its reasoning, its remarks and the marks of a list."""
-    # Reasoning that the length cap cut off has no closing tag.
-    answer = reply.rpartition("</think>")[2].partition("<think>")[0]
-    lines = (LIST_MARK.sub("", tidy(line)).replace("*", "") for line in answer.splitlines())
+    """The sentences of a reply, without its remarks and the marks of a list."""
+    lines = (LIST_MARK.sub("", tidy(line)).replace("*", "") for line in reply.splitlines())
     return [re.sub(r'^["“]([^"“”]*)["”]$', r"\1", line) for line in lines if line and not _NOT_SPEECH.search(line)]

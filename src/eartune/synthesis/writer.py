@@ -1,6 +1,7 @@
 """An LLM that writes text: a Transformers model on this machine, or a model behind an endpoint."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,8 +9,10 @@ from eartune.checkpoint.source import locate
 from eartune.core.endpoint import Endpoint
 from eartune.core.errors import EartuneError
 from eartune.core.parallel import prefetch
+from eartune.synthesis.thoughts import unclosed_mark, without_thoughts
 
 _REQUESTS_AT_ONCE = 4
+_TOKENS_TO_THINK = 4096
 
 
 class Writer:
@@ -23,30 +26,28 @@ class Writer:
     ) -> list[str]:
         """One reply to each prompt. Equal prompts get different replies unless `temperature` is 0.
 
-        A reply that `max_tokens` cut off loses its unfinished last line, so it may be empty.
+        A reply holds none of the model's thoughts and no unfinished line, so it may be empty.
         """
         chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
 
-        def ask(endpoint: Endpoint, number: int) -> tuple[str, bool]:
-            def request(client: Any) -> tuple[str, bool]:
-                choice = client.chat.completions.create(
-                    model=self.model,
-                    messages=chats[number],
-                    max_completion_tokens=max_tokens,
-                    temperature=temperature,
-                    seed=(seed * len(chats) + number) % (1 << 31),
-                ).choices[0]
-                return endpoint.hide_key(choice.message.content or ""), choice.finish_reason != "length"
-
-            return endpoint.call(request)
+        def ask(endpoint: Endpoint, number: int) -> str:
+            options = {"model": self.model, "messages": chats[number], "temperature": temperature}
+            options["seed"] = (seed * len(chats) + number) % (1 << 31)
+            reply = endpoint.call(partial(_whole_reply, **options, max_completion_tokens=max_tokens))
+            if reply is None:
+                # A server with a short context refuses this many.
+                with suppress(EartuneError):
+                    roomy = max_tokens + _TOKENS_TO_THINK
+                    reply = endpoint.call(partial(_whole_reply, **options, max_completion_tokens=roomy))
+            return endpoint.hide_key(without_thoughts(reply or ""))
 
         if self._endpoint:
             replies = prefetch(partial(ask, self._endpoint), range(len(chats)), _REQUESTS_AT_ONCE)
         else:
             replies = self._generate(chats, seed, max_tokens, temperature)
-        return [(text if finished else text.rpartition("\n")[0]).strip() for text, finished in replies]
+        return [text.strip() for text in replies]
 
-    def _generate(self, chats: list[Any], seed: int, max_tokens: int, temperature: float) -> Iterator[tuple[str, bool]]:
+    def _generate(self, chats: list[Any], seed: int, max_tokens: int, temperature: float) -> Iterator[str]:
         import torch
 
         tokenizer, llm = self._local
@@ -65,8 +66,12 @@ class Writer:
             pad_token_id=tokenizer.pad_token_id,
             **sampling,
         )
-        for ids in written[:, inputs["input_ids"].shape[1] :].tolist():
-            yield tokenizer.decode(ids, skip_special_tokens=True), not set(stops).isdisjoint(ids)
+        start = inputs["input_ids"].shape[1]
+        for ids in written.tolist():
+            # The marks around thoughts may be special tokens, and the template may have written the first.
+            text = without_thoughts(unclosed_mark(tokenizer.decode(ids[:start])) + tokenizer.decode(ids[start:]))
+            text = tokenizer.decode(tokenizer.encode(text, add_special_tokens=False), skip_special_tokens=True)
+            yield text.rpartition("\n")[0] if set(stops).isdisjoint(ids[start:]) else text
 
     @cached_property
     def _local(self) -> tuple[Any, Any]:
@@ -84,3 +89,12 @@ class Writer:
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         compute = pick_compute(self._device)
         return tokenizer, load_pretrained(AutoModelForCausalLM, folder, compute.dtype).to(compute.device).eval()
+
+
+def _whole_reply(client: Any, **options: Any) -> str | None:
+    """None if it was cut off: where the server's template opens the thoughts, no tag tells them from an answer."""
+    choice = client.chat.completions.create(**options).choices[0]
+    content = choice.message.content or ""
+    # Mistral's API gives thoughts and text as a list of parts.
+    parts = [content] if isinstance(content, str) else [part["text"] for part in content if part["type"] == "text"]
+    return None if choice.finish_reason == "length" else "".join(parts)
