@@ -30,6 +30,17 @@ def decoder_for(model, limits=LIMITS, **options):
     return Decoder(TorchBackend(model, **options), model.processor, limits)
 
 
+def record_pieces(monkeypatch):
+    pieces, split = [], Decoder.split
+
+    def recording(self, request):
+        pieces.extend(own := split(self, request))
+        return own
+
+    monkeypatch.setattr(Decoder, "split", recording)
+    return pieces
+
+
 def requests_of(examples):
     return [Request(example.id, example.audio, TRANSCRIBE) for example in examples]
 

@@ -2,11 +2,11 @@
 
 import random_models
 import tones
+from running import record_pieces
 
 import eartune
 from eartune.core.files import write_json, write_json_lines
 from eartune.data.read import read_examples
-from eartune.decoding.decoder import Decoder
 from eartune.evaluation.held_out import for_guard
 from eartune.evaluation.predict import Predictor
 from eartune.recipe.asking import request_for
@@ -16,17 +16,6 @@ from eartune.tasks.registry import get_task
 
 # Each of its letters takes the tiny tokenizer two tokens.
 LONG = "žluťoučký kůň " * 4
-
-
-def record_pieces(monkeypatch):
-    pieces, split = [], Decoder.split
-
-    def recording(self, request):
-        pieces.extend(own := split(self, request))
-        return own
-
-    monkeypatch.setattr(Decoder, "split", recording)
-    return pieces
 
 
 def test_the_guard_has_room_for_its_references_whatever_the_run_needs(finished, tmp_path):

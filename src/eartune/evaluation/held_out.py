@@ -26,7 +26,8 @@ def for_guard(predictor: Predictor, guard: Sequence[Example], swept: bool) -> Pr
     recipe = recipe.replace({"prompt": prompt, "language": None, "labels": None})
     # A run that only scores labels needs no vLLM, so neither does its guard.
     builtin = predictor.builtin or not uses_vllm(recipe, predictor.task)
-    return replace(predictor, recipe=recipe, task=task, builtin=builtin).with_room_for(guard)
+    stand_in = predictor.recipe.language
+    return replace(predictor, recipe=recipe, task=task, builtin=builtin, stand_in=stand_in).with_room_for(guard)
 
 
 class HeldOut:

@@ -58,6 +58,8 @@ class Predictor:
     # A server to ask in place of the recipe's engine, whichever weights it holds.
     server: Server | None = None
     distribute: Distribute | None = None
+    # For rows in a language that the model lacks, if it is not the recipe's language.
+    stand_in: str | None = None
 
     def __post_init__(self) -> None:
         # The one that `open` gave last, whose settings a report records.
@@ -78,6 +80,9 @@ class Predictor:
         release_originals(predictor.model)
         return predictor
 
+    def request(self, example: Example) -> Request:
+        return self._with_stand_in(request_for(example, self.recipe))
+
     def predict(
         self, examples: Sequence[Example], label: str, store: PredictionStore | None = None, drafts: Sequence[str] = ()
     ) -> list[dict[str, Any]]:
@@ -87,7 +92,7 @@ class Predictor:
         """
         if store and (rows := store.finished()) is not None:
             return rows
-        answers = self.answer([request_for(example, self.recipe) for example in examples], label, store, drafts)
+        answers = self.answer(list(map(self.request, examples)), label, store, drafts)
         rows = [prediction_row(example, answer) for example, answer in zip(examples, answers, strict=True)]
         if store:
             store.finish(rows)
@@ -140,7 +145,7 @@ class Predictor:
         decoder, problems = self.local_decoder(), {}
         for index, example in enumerate(examples):
             try:
-                decoder.split(request_for(example, self.recipe))
+                decoder.split(self.request(example))
             except EartuneError as error:
                 problems[index] = error.message
         return problems
@@ -152,14 +157,12 @@ class Predictor:
     def verify(self, requests: Sequence[Request], rows: int = 16, each: bool = True) -> dict[str, Any]:
         """Check on some requests that the built-in engine's optimizations do not change what the model writes."""
         with full_precision(self.model):
-            return require_exact(self.local_decoder(), requests, rows, each)
+            return require_exact(self.local_decoder(), list(map(self._with_stand_in, requests)), rows, each)
 
     def with_room_for(self, examples: Sequence[Example]) -> "Predictor":
         """With a length cap that such references fit, counted in this model's own tokens."""
         sample = examples[:: len(examples) // _MEASURED_ROWS + 1]
-        tokens = [
-            len(self.model.processor.answer_ids(request_for(e, self.recipe), self.task.target(e))) for e in sample
-        ]
+        tokens = [len(self.model.processor.answer_ids(self.request(each), self.task.target(each))) for each in sample]
         seconds = [sum(map(count_samples, example.audio)) / SAMPLE_RATE for example in sample]
         rate = max(self._limits().tokens_per_second, needed_rate(np.array(tokens), np.array(seconds)))
         return replace(self, recipe=self.recipe.replace({"decode.tokens_per_second": rate}))
@@ -167,6 +170,9 @@ class Predictor:
     @property
     def _is_served(self) -> bool:
         return bool(self.server) or (not self.builtin and uses_vllm(self.recipe, self.task))
+
+    def _with_stand_in(self, request: Request) -> Request:
+        return self.model.processor.with_stand_in(request, self.stand_in or self.recipe.language)
 
     def _limits(self) -> Limits:
         longest, trained = self.model.processor.window_seconds, self.model.info.longest_seconds

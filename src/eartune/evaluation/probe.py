@@ -67,7 +67,8 @@ class ProbeFitter:
     def _extract(
         self, features: Features, kinds: Sequence[Kind], examples: Sequence[Example], split: str
     ) -> dict[Kind, Tensor]:
-        processor, requests = self.model.processor, [request_for(example, self.recipe) for example in examples]
+        processor, language = self.model.processor, self.recipe.language
+        requests = [processor.with_stand_in(request_for(example, self.recipe), language) for example in examples]
         for example, request in zip(examples, requests, strict=True):
             row = processor.row(request, [self.splits.samples[clip] for clip in request.audio])
             if problem := processor.why_unfit(row):

@@ -6,6 +6,7 @@ from itertools import islice, zip_longest
 
 from eartune.core.errors import EartuneError, UsageError, located
 from eartune.core.fingerprint import fingerprint
+from eartune.core.progress import say
 from eartune.core.records import Example
 from eartune.data.blend import seeded
 from eartune.data.problems import bad_rows_error, count_of
@@ -26,14 +27,14 @@ class ExampleBuilder:
         self._model, self._splits, self._task, self._recipe, self._fold = model, splits, task, recipe, fold
 
     def build(self, row: Example) -> TrainExample:
-        request = request_for(row, self._recipe)
+        request = self._model.processor.with_stand_in(request_for(row, self._recipe), self._recipe.language)
         target = self._task.target(row).strip()
         target = fold_case(target, request.language) if self._fold else target
         samples = tuple(self._splits.samples[clip] for clip in row.audio)
         return TrainExample(request, target, samples, f"{row.file}, line {row.line}")
 
     def train_set(self, checks: Checks) -> TrainSet:
-        self._note_phrasings(checks)
+        self._note_phrasings()
         train, train_set = self._splits.train, self._measure()
         # The set gives no cost to an example that does not fit.
         unfit = [
@@ -87,7 +88,7 @@ class ExampleBuilder:
         chosen = prompts[int(fingerprint(self._recipe.seed, row.id), 16) % len(prompts)]
         return replace(built, request=replace(built.request, prompt=chosen))
 
-    def _note_phrasings(self, checks: Checks) -> None:
+    def _note_phrasings(self) -> None:
         if not (phrasings := self._recipe.train.phrasings):
             return
         if not self._model.processor.follows_prompts:
@@ -95,7 +96,7 @@ class ExampleBuilder:
         if not (rows := sum(row.prompt is None for row in self._splits.train)):
             raise UsageError("every training row has its own prompt, which is never replaced. Leave out --phrasing.")
         others = count_of(len(phrasings), "other phrasing")
-        checks.add("phrasings", "passed", f"{count_of(rows, 'training row')} drew from the prompt and {others}.")
+        say(f"{count_of(rows, 'training row')} will draw from the prompt and {others}.")
 
 
 def _varied(examples: Iterable[TrainExample]) -> Iterator[TrainExample]:

@@ -24,7 +24,7 @@ from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.asking import shared_asking
 from eartune.recipe.resolved import Resolved
 from eartune.recipe.schema import Recipe
-from eartune.results.checks import Checks
+from eartune.results.checks import Checks, make_check
 from eartune.results.report import Workload
 from eartune.runs.run import Run
 from eartune.runs.splits import Splits
@@ -80,6 +80,9 @@ def set_up(
     seconds = time.perf_counter() - started
     predictor, held_out = Predictor(model, recipe, task, encoder), HeldOut(splits, task, chosen_prompt is not None)
     held_out.require_fit(predictor, checks)
+    # The processor has warned already.
+    for own, used in model.processor.stand_ins.items():
+        checks.append(make_check("language", "warning", f"The model has no language {own!r}, so it ran as {used!r}."))
     return Context(
         run=run,
         inputs=inputs,

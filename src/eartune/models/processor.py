@@ -3,9 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from eartune.core.progress import warn
 from eartune.core.records import SAMPLE_RATE, Request, Segment
 from eartune.text.join import join_pieces
 
@@ -62,6 +63,8 @@ class Processor(ABC):
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
+        # The languages that `with_stand_in` has replaced, and what stood in for each.
+        self.stand_ins: dict[str, str] = {}
         control = sorted(self.control_tokens(), key=len, reverse=True)
         self._control = re.compile("|".join(map(re.escape, control)) or "(?!)")
 
@@ -77,6 +80,20 @@ class Processor(ABC):
     @abstractmethod
     def prompt_ids(self, request: Request, samples: Sequence[int]) -> list[int]:
         """Everything before the answer, with `AUDIO` for each audio embedding."""
+
+    def lacks_language(self, language: str) -> bool:
+        """Whether it is a real language that no prompt can name. Most families take any name, or none."""
+        return False
+
+    def with_stand_in(self, request: Request, stand_in: str | None) -> Request:
+        """A request in a language that the model lacks is made in the language `stand_in`."""
+        own = request.language
+        if not own or not stand_in or not self.lacks_language(own) or self.lacks_language(stand_in):
+            return request
+        if own not in self.stand_ins:
+            warn(f"This model has no language {own!r}, so those rows run as {stand_in!r}.")
+        self.stand_ins[own] = stand_in
+        return replace(request, language=stand_in)
 
     def target_ids(self, request: Request, text: str) -> list[int]:
         return [*self.tokenize(self.as_text(text)), self.terminator]
@@ -99,6 +116,10 @@ class Processor(ABC):
     def upload_task(self, request: Request) -> str | None:
         """Either "transcribe" or "translate", if a server takes this request as an upload and not as a chat."""
         return None
+
+    def language_code(self, language: str) -> str:
+        """The language as the model's prompt, or an upload to its server, gives it."""
+        return language
 
     def chat_turns(self, request: Request, clips: Sequence[MessagePart]) -> list[dict[str, Any]]:
         """The request as messages for vLLM, which builds the model's own prompt from them."""

@@ -132,8 +132,8 @@ def test_a_clip_that_upstream_would_cut_short_is_refused(checkpoint):
 def test_voxtral_names_what_it_refuses_or_lacks(checkpoint, monkeypatch):
     processor, request = load(checkpoint("voxtral")).processor, Request("row", (), TRANSCRIBE)
     assert processor.row(replace(request, language="en-GB"), [1]) == processor.row(replace(request, language="en"), [1])
-    for wrong in ({"language": "Klingon"}, {"system_prompt": "Be brief."}):
-        with pytest.raises(EartuneError, match="Voxtral refuses this prompt"):
+    for wrong, cause in [({"language": "Klingon"}, "has no language"), ({"system_prompt": "Be brief."}, "refuses")]:
+        with pytest.raises(EartuneError, match=f"Voxtral {cause}"):
             processor.row(replace(request, **wrong), [1])
     monkeypatch.setitem(sys.modules, "mistral_common", None)
     with pytest.raises(EartuneError, match="mistral-common"):

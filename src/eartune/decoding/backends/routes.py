@@ -18,7 +18,6 @@ from eartune.core.records import SAMPLE_RATE
 from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.backends.server import Server
 from eartune.decoding.generation import Generation
-from eartune.models.families.languages import language_code
 from eartune.models.processor import AUDIO, plain_turns
 
 if TYPE_CHECKING:
@@ -131,7 +130,8 @@ class AudioRoute(Route):
         request = generation.request
         options: dict[str, Any] = {"model": self._server.name, "file": ("clip.wav", _wav(load_audio(request.audio[0])))}
         own = {"max_completion_tokens": generation.cap, "repetition_penalty": 1.0} if self._server.is_vllm else {}
-        language: dict[str, Any] = {"language": language_code(request.language)} if request.language else {}
+        code = request.language and self._model.processor.language_code(request.language)
+        language: dict[str, Any] = {"language": code} if code else {}
         if task == "translate":
             text = client.audio.translations.create(**options, temperature=0, extra_body=own | language).text
         else:

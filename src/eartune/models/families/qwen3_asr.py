@@ -11,14 +11,14 @@ from eartune.checkpoint.source import read_config
 from eartune.core.errors import EartuneError
 from eartune.core.records import TRANSCRIBE, Request
 from eartune.models.chat import CLIP_MARK
-from eartune.models.families.languages import language_code, language_name
+from eartune.models.families.languages import language_name
 from eartune.models.families.upstream import UpstreamModel
 from eartune.models.families.upstream_processor import HOP, UpstreamProcessor
 from eartune.models.processor import CLIP, MessagePart, chat
 
 _MARKER = "<asr_text>"
 # Where its name for a language is not Whisper's.
-_OWN_NAMES = {"fil": "Filipino", "tl": "Filipino"}
+_OWN_NAMES = {"Tagalog": "Filipino"}
 
 
 def chunked_tokens(samples: int, config: Any) -> int:
@@ -43,7 +43,8 @@ class Qwen3AsrProcessor(UpstreamProcessor):
 
     def render(self, user: str, system: str | None, language: str | None) -> str:
         context = "\n".join(filter(None, [system, user.replace(CLIP, "")]))
-        name = language and self.as_text(_OWN_NAMES.get(language_code(language)) or language_name(language))
+        name = language and language_name(language)
+        name = name and self.as_text(_OWN_NAMES.get(name, name))
         return super().render(CLIP, context, language) + (f"language {name}{_MARKER}" if name else "")
 
     def chat_turns(self, request: Request, clips: Sequence[MessagePart]) -> list[dict[str, Any]]:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
-from eartune.models.families.languages import language_code
+from eartune.models.families.languages import TWO_LETTER_CODES, find_language, language_code, no_such_language
 from eartune.models.families.upstream import UpstreamModel
 from eartune.models.families.upstream_processor import SHORTEST, UpstreamProcessor
 from eartune.models.processor import CLIP
@@ -37,6 +37,14 @@ class VoxtralProcessor(UpstreamProcessor):
     def upload_task(self, request: Request) -> str | None:
         is_plain = request.prompt == TRANSCRIBE and not request.system_prompt and len(request.audio) == 1
         return "transcribe" if is_plain else None
+
+    def language_code(self, language: str) -> str:
+        if not (code := find_language(language, TWO_LETTER_CODES)):
+            raise EartuneError(no_such_language("Voxtral", language, TWO_LETTER_CODES))
+        return code
+
+    def lacks_language(self, language: str) -> bool:
+        return bool(language_code(language)) and not find_language(language, TWO_LETTER_CODES)
 
     def features(self, wave: np.ndarray, **options: Any) -> dict[str, Tensor]:
         extractor = self.upstream.feature_extractor
@@ -64,7 +72,7 @@ class VoxtralProcessor(UpstreamProcessor):
     def _transcription_ids(self, language: str | None) -> list[int]:
         from mistral_common.protocol.transcription.request import TranscriptionRequest
 
-        request = {"model": "voxtral", "file": _silence(), "language": language and language_code(language)}
+        request = {"model": "voxtral", "file": _silence(), "language": language and self.language_code(language)}
         return self.tokenizer.tokenizer.encode_transcription(TranscriptionRequest.from_openai(request)).tokens
 
     def _chat_ids(self, user: str, system: str | None) -> list[int]:

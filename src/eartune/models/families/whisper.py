@@ -12,13 +12,13 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from eartune.checkpoint.info import ModelInfo
 from eartune.checkpoint.source import read_config
-from eartune.core.errors import EartuneError, suggest
+from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
 from eartune.core.records import TRANSCRIBE, Request, Segment
 from eartune.models.adapt.merge import rewrite_checkpoint, stored_changes
 from eartune.models.adapt.parts import trainable
 from eartune.models.device import Compute
-from eartune.models.families.languages import language_code
+from eartune.models.families.languages import find_language, language_code, no_such_language
 from eartune.models.layers.attention import Layout, Segments, accept_layouts
 from eartune.models.layers.kv_cache import Prefill, Step
 from eartune.models.layers.whisper_encoder import WindowedEncoder, count_frames, keys_with_memory
@@ -96,11 +96,14 @@ class WhisperProcessor(Processor):
         return super().target_ids(request, f" {text}" if text else "")
 
     def language_code(self, language: str) -> str:
-        code = language_code(language)
-        if code not in self.languages:
-            advice = "For a new language, use the code of the nearest one that it has."
-            raise EartuneError(f"Whisper has no language {language!r}. {suggest(code, self.languages)} {advice}")
+        if not self.languages:
+            return "en"
+        if not (code := find_language(language, self.languages)):
+            raise EartuneError(no_such_language("Whisper", language, self.languages))
         return code
+
+    def lacks_language(self, language: str) -> bool:
+        return bool(self.languages and language_code(language)) and not find_language(language, self.languages)
 
 
 class Whisper(SpeechLM):
@@ -199,6 +202,8 @@ class Whisper(SpeechLM):
             "suppress_tokens": self._ruled_out[-1].nonzero()[:, 0].tolist(),
             "begin_suppress_tokens": whisper.generation_config.begin_suppress_tokens,
             "return_timestamps": False,
+            # Given a list, Whisper's `generate` takes the end of an empty answer for padding, and fails.
+            "eos_token_id": processor.terminator,
         }
         for row, clip in zip(rows, clips, strict=True):
             encoded, prompt = BaseModelOutput(clip[None]), row.prompt
