@@ -23,7 +23,6 @@ from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.encoder_cache import EncoderCache
 from eartune.models.loading import open_bases
-from eartune.recipe.asking import request_for
 from eartune.results.report import Forecast
 from eartune.runs.averaging import step_name
 from eartune.runs.run import Run
@@ -133,7 +132,7 @@ def _decode_as_tuned(predictor: Predictor, examples: Sequence[Example]) -> None:
     """With answers as long as the references. Scoring a few labels costs about as much as writing one."""
     decoder, pieces = predictor.local_decoder(), []
     for example in examples:
-        own = decoder.split(request := request_for(example, predictor.recipe))
+        own = decoder.split(request := predictor.request(example))
         length = len(decoder.processor.answer_ids(request, fold_case(predictor.task.target(example))))
         pieces += [replace(each, cap=min(each.cap, math.ceil(length / len(own))), stop_ids=frozenset()) for each in own]
     # Drafts would let this model's repetitions decide the time.

@@ -56,6 +56,7 @@ def write_report(
         settings=RunSettings(
             prompt=model.info.prompt if model.processor.follows_prompts else None,
             language=model.info.language,
+            stand_in_languages=model.processor.stand_ins,
             normalizer=inputs.task.normalizer,
             decoder=_decoder_settings(context),
             recipe=recipe.nested(),

@@ -8,7 +8,7 @@ Status = Literal["passed", "warning", "failed"]
 DataCode = Literal[
     "data", "dev_set", "audio_leaks", "flattered_score", "held_out_sets", "shared_text", "length", "size"
 ]
-SetupCode = Literal["loading", "fast_path", "prompts", "phrasings", "language", "case", "style"]
+SetupCode = Literal["loading", "fast_path", "prompts", "language", "case", "style"]
 TrainingCode = Literal["finite_loss", "selection", "outputs_differ", "guard", "4_bit_training", "training_window"]
 ResultCode = Literal["listening", "optimizations", "export", "rival", "probe"]
 CheckCode = DataCode | SetupCode | TrainingCode | ResultCode | Literal["arithmetic", "gpu", "disk"]
