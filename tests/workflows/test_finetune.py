@@ -59,6 +59,7 @@ def test_a_run_holds_the_model_and_the_proof(finished):
     assert (finished / "report.html").is_file()
     assert sorted(file.name for file in (finished / "predictions").glob("test*")) == [
         "test.baseline.jsonl",
+        "test.rival.jsonl",
         "test.tuned.jsonl",
     ]
     assert eartune.score(finished / "predictions/test.tuned.jsonl")["value"] == report["test"]["tuned"]["value"]
@@ -202,7 +203,12 @@ def test_a_provoked_regression_on_the_guard_is_in_the_verdict(finished, job, dat
         model=finished, **sets, guard=data["test"], rival=finished, out=tmp_path / "run", settings=job["settings"]
     )
     assert report["dev"]["verdict"] == "better" and report["guard"]["verdict"] == "worse"
-    assert "damages general speech" in report["verdict"]["summary"]
+    verdict = report["verdict"]
+    assert (verdict["headline"], verdict["tone"]) == ("Better, but general speech got worse", "caution")
+    assert "damages general speech: on the guard, WER went from 0.0% to" in verdict["cautions"][0]
+    card = (tmp_path / "run/model/README.md").read_text()
+    assert all(text in card for text in (verdict["headline"], *verdict["cautions"])) and str(finished) not in card
+    assert "forgetting" in report["diagnosis"]["cases"]
     assert report["rival"]["score"]["value"] == report["dev"]["baseline"]["value"]
 
 

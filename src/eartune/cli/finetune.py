@@ -23,7 +23,7 @@ def finetune(
     dev: Annotated[str | None, typer.Option(help="Chooses the checkpoint. Default: split off train.")] = None,
     test: Annotated[str | None, typer.Option(help="Decoded once, for the verdict.")] = None,
     guard: Annotated[str | None, typer.Option(help="General speech that must not get worse.")] = None,
-    rival: Annotated[str | None, typer.Option(help="Another model, scored beside the result.")] = None,
+    rival: Annotated[str | None, typer.Option(help="A model to beat, or none. Default: --encoder's Whisper.")] = None,
     phrasings: Annotated[
         list[str] | None,
         typer.Option("--phrasing", help='Another wording of the prompt to train on, or "" for none. Repeatable.'),
@@ -56,15 +56,18 @@ def demo(out: RunFolder = Path("runs/demo")) -> Output:
 @command()
 def report(run: Path) -> Output:
     """Print a finished run's summary, and write its report.html again."""
-    return run_output(eartune.report(run), run)._replace(failed=False)
+    return run_output(eartune.report(run), run, said=False)._replace(failed=False)
 
 
-def run_output(report: Report, folder: Path) -> Output:
+def run_output(report: Report, folder: Path, said: bool = True) -> Output:
+    """`said` means that the checks' warnings were printed as they were found."""
+    from eartune.reporting.next_command import next_command
     from eartune.runs.run import Run
 
     run, exported = Run(folder), report["verdict"]["exported"]
     model = f"\nModel:  {run.model}" if exported else ""
-    return Output(report, f"{describe_run(report)}\n\nReport: {run.page}{model}", failed=not exported)
+    text = f"{describe_run(report, said)}\n\nReport: {run.page}{model}\nNext:   {next_command(report, run)}"
+    return Output(report, text, failed=not exported)
 
 
 @command("settings", describe=describe_diagnosis)

@@ -5,13 +5,14 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOG_LINES = 30
+# Seconds timed, and the share of the work that they cover. A long job need not wait for a tenth.
+_ENOUGH_TO_ESTIMATE = ((10, 0.1), (120, 0.0))
 
 
 @cache
@@ -57,29 +58,52 @@ def each_warning_once() -> Iterator[None]:
         logger().removeFilter(is_new)
 
 
+def roughly(seconds: float) -> str:
+    """An estimate, with no more digits than it deserves."""
+    if seconds < 55:
+        return f"about {max(10, round(seconds, -1)):.0f} s"
+    return f"about {seconds / 60:.0f} min" if seconds < 90 * 60 else f"about {seconds / 3600:.1f} h"
+
+
+class Pace:
+    """Time left, from the rate since the first piece of work ended. That piece pays for warming up."""
+
+    def __init__(self, total: float, done: float) -> None:
+        self.total, self.done = total, done
+        self._first: tuple[float, float] | None = None
+
+    def advance(self, count: float, now: float) -> str | None:
+        """Returns the time left, once enough has been timed to tell."""
+        self.done += count
+        started, before = self._first = self._first or (now, self.done)
+        seconds, timed, rest = now - started, self.done - before, self.total - self.done
+        share = timed / max(self.total - before, 1)
+        if not timed or not any(seconds >= least and share >= part for least, part in _ENOUGH_TO_ESTIMATE):
+            return None
+        return f"{roughly(seconds * rest / timed)} left"
+
+
 @contextmanager
 def progress(label: str, total: int, done: float = 0) -> Iterator[Callable[[float], None]]:
     """Yield a function that advances a bar. In a log file the bar becomes an occasional line."""
+    pace = Pace(total, done)
     if sys.stderr.isatty() and logger().isEnabledFor(logging.INFO):
         from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "{task.fields[left]}")
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(label, total=total, completed=int(done))
-            yield lambda count: bar.advance(task, count)
+            task = bar.add_task(label, total=total, completed=int(done), left="")
+            yield lambda count: bar.update(task, advance=count, left=pace.advance(count, time.monotonic()) or "")
         return
-    started = logged = time.monotonic()
-    done_before = done
+    logged = time.monotonic()
 
     def advance(count: float) -> None:
-        nonlocal done, logged
-        done += count
-        now = time.monotonic()
-        if now - logged >= _SECONDS_BETWEEN_LOG_LINES and done > done_before:
+        nonlocal logged
+        left = pace.advance(count, now := time.monotonic())
+        if now - logged >= _SECONDS_BETWEEN_LOG_LINES:
             logged = now
-            left = (now - started) * (total - done) / (done - done_before)
-            say(f"{label}: {done:.0f}/{total}, about {timedelta(seconds=round(left))} left")
+            say(f"{label}: {pace.done:.0f}/{total}" + (f", {left}" if left else ""))
 
     yield advance
 

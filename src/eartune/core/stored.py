@@ -95,7 +95,8 @@ def _complete_report(report: dict[str, Any]) -> dict[str, Any]:
     for name in ("probe", "vocabulary", "diagnosis", "prompts", "plan"):
         report.setdefault(name, None)
     report["curves"].setdefault("blends", [])
-    verdict = report["verdict"]
+    task, verdict = report["task"], report["verdict"]
+    report.setdefault("task_traits", {"transcribes": task == "asr", "running_text": task in ("asr", "translation")})
     verdict.setdefault("refusal", None if verdict["exported"] else verdict["summary"].partition(", so no model")[0])
     if report["rival"]:
         report["rival"] = {"default": False, "change": None} | report["rival"]

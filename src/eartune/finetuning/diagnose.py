@@ -11,6 +11,7 @@ from eartune.finetuning.setup import trained_info
 from eartune.models.loading import open_bases
 from eartune.recipe.schema import Recipe
 from eartune.results.checks import Checks
+from eartune.results.remedies import advise
 from eartune.results.report import Diagnosis
 from eartune.results.store import load_predictions
 from eartune.runs.averaging import step_name
@@ -41,7 +42,8 @@ def diagnose_run(run: Run, recipe: Recipe, task: Task, splits: Splits, step: int
     stored = run.predictions_file("dev", step_name(step) if step else "tuned")
     on_dev = tuned.predict(tuned.fitting(dev), "Decoding dev") if decode_dev else load_predictions(stored)
     baseline = None if untrained else load_predictions(run.predictions_file("dev", "baseline"))
-    return diagnose_model(tuned, splits.train, on_dev, baseline, base_on_silence, losses, report["guard"])
+    found = diagnose_model(tuned, splits.train, on_dev, baseline, base_on_silence, losses, report["guard"])
+    return advise(found, report)
 
 
 def _base_on_silence(run: Run, recipe: Recipe, task: Task) -> list[str]:

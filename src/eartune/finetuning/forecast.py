@@ -18,6 +18,7 @@ from eartune.evaluation.prompt_search import rows_decoded
 from eartune.finetuning.context import Context
 from eartune.finetuning.distributed.coordinator import Coordinator
 from eartune.finetuning.inputs import RunInputs
+from eartune.finetuning.rival import open_rival
 from eartune.finetuning.setup import searches_prompts, set_up, weight_bytes
 from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
@@ -38,6 +39,7 @@ _TIMED_STEPS, _TIMED_ROWS = 10, 32
 # The checks of the trained model and of its export cost about as much as decoding this many dev rows.
 _ROWS_OF_CHECKS = 100
 _FRAMES_IN_SECOND = 50
+_SHORTEST_WAIT = 30
 
 
 def forecast_from_run(context: Context, step: int) -> Forecast:
@@ -47,6 +49,14 @@ def forecast_from_run(context: Context, step: int) -> Forecast:
     baselines = sum(taken for (_, name), taken in decoded.items() if name == "baseline")
     seconds = {**trainer.setup_seconds, "steps": stepping, "baselines": baselines}
     return _forecast(context, seconds, decoded["dev", step_name(step)], _cache_bytes(context, trainer))
+
+
+def seconds_left(forecast: Forecast, step: int, one_decode: float) -> float | None:
+    """After the first candidate, at `step`. None if too few steps were timed, or the run is nearly over anyway."""
+    seconds = forecast["seconds"]
+    ahead = sum(seconds.get(stage, 0.0) for stage in ("candidates", "checks", "export", "test", "rival"))
+    left = seconds["steps"] * (1 - step / forecast["steps"]) + ahead - one_decode
+    return left if step >= _TIMED_STEPS and left >= _SHORTEST_WAIT else None
 
 
 def forecast_from_miniature(inputs: RunInputs, run: Run, devices: int, sharded: bool) -> Forecast:
@@ -71,12 +81,32 @@ def forecast_from_miniature(inputs: RunInputs, run: Run, devices: int, sharded: 
         seconds["prompts"] = tuned * _work(context, dev) * searched / len(dev)
     forecast = _forecast(context, seconds, tuned * _work(context, dev), cache_bytes)
     context.model.release()
-    return forecast
+    return _with_rival_timed(forecast, context, sample) if inputs.rival else forecast
+
+
+def _with_rival_timed(forecast: Forecast, context: Context, sample: Sequence[Example]) -> Forecast:
+    """Whisper pads each clip to 30 s, so it may cost far more than a model made from its encoder."""
+    held_out, started, decoding = context.inputs.splits.held_out, time.perf_counter(), 0.0
+    opened = open_rival(context, sample)
+    loading = time.perf_counter() - started
+    if opened:
+        rival, asked = opened
+        decoding = _timed(lambda: rival.predict(rival.fitting(asked), "Timing the rival"))
+        rival.model.release()
+    rows = len(held_out.get("test", held_out["dev"]))
+    seconds = forecast["seconds"] | {"rival": loading + decoding * rows / len(sample)}
+    total = sum(seconds.values())
+    return {**forecast, "seconds": seconds, "total_seconds": total, "cost": _cost(context, total)}
+
+
+def _cost(context: Context, seconds: float) -> float | None:
+    price = context.recipe.speed.price_per_hour
+    return None if price is None else price * context.workload["devices"] * seconds / 3600
 
 
 def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_bytes: float) -> Forecast:
     """`dev` is the time to decode dev with a candidate. The other sets are taken to cost the same for their size."""
-    model, held_out, price = context.model, context.inputs.splits.held_out, context.recipe.speed.price_per_hour
+    model, held_out = context.model, context.inputs.splits.held_out
     each = {split: dev * _work(context, rows) / _work(context, held_out["dev"]) for split, rows in held_out.items()}
     steps = len(context.trainer.evaluation_steps)
     # Their average is a candidate too.
@@ -86,7 +116,7 @@ def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_byt
     seconds |= {"candidates": candidates * dev + guard, "checks": dev * _ROWS_OF_CHECKS / len(held_out["dev"])}
     if "test" in each:
         seconds["test"] = each["test"]
-    if context.inputs.rivals:
+    if context.inputs.rival:
         seconds["rival"] = seconds["export"] + each.get("test", dev)
     retreats, total = 0 if model.untrained else len(BASE_WEIGHTS), sum(seconds.values())
     # On a CPU, the export is merged in the same memory.
@@ -99,7 +129,7 @@ def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_byt
         guard_retry_seconds=(candidates - 1) * guard + retreats * (dev + guard) if guard else 0.0,
         memory_gb=(model.compute.peak_bytes() + merging) / 1e9,
         cache_gb=min(cache_bytes / 1e9, context.recipe.speed.cache_gigabytes),
-        cost=None if price is None else price * context.workload["devices"] * total / 3600,
+        cost=_cost(context, total),
     )
 
 

@@ -13,6 +13,7 @@ from eartune.core.errors import UsageError
 from eartune.core.files import StrPath, listed
 from eartune.core.fingerprint import data_fingerprint, fingerprint
 from eartune.evaluation.engine import identify_engine
+from eartune.finetuning.default_rival import can_be_rival
 from eartune.recipe.asking import as_inherited, fit_to_training
 from eartune.recipe.load import recipe_from_options
 from eartune.recipe.schema import Recipe
@@ -20,6 +21,8 @@ from eartune.results.checks import Checks
 from eartune.results.report import SPLITS, Split
 from eartune.runs.splits import Splits, load_splits
 from eartune.tasks.task import Task
+
+NO_RIVAL = "none"
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,12 @@ class RunInputs:
     # Neither the user, the model's info nor any row gave a prompt, so the run may choose one.
     prompt_is_open: bool
     started: float
+    # Stands in where no rival was named. It is in no fingerprint, so a run may resume with or without it.
+    default_rival: Path | None = None
+
+    @property
+    def rival(self) -> Path | None:
+        return self.rivals[0] if self.rivals else self.default_rival
 
     def fingerprints(self) -> dict[str, Any]:
         """Of the contents, so that models and data may move. Take them before any row is skipped."""
@@ -78,9 +87,11 @@ def read_inputs(args: RunArgs, recipe: Recipe) -> RunInputs:
     started, checks = time.perf_counter(), Checks()
     is_whole = len(args.names) == 1
     bases = list(map(locate_speech_model if is_whole else locate, args.names))
-    rivals = [locate_speech_model(args.rival)] if args.rival else []
+    rivals = [locate_speech_model(args.rival)] if args.rival and args.rival != NO_RIVAL else []
     recipe, task = as_inherited(recipe, ModelInfo.load(bases[0]) if is_whole else ModelInfo())
     splits = load_splits(args.train, args.held_out, task, recipe, checks)
     is_open = recipe.prompt is None and all(row.prompt is None for row in [*splits.train, *splits.held_out["dev"]])
     recipe, task = fit_to_training(recipe, task, splits.train)
-    return RunInputs(args, bases, rivals, splits, task, recipe, checks, is_open, started)
+    scored = splits.held_out.get("test", splits.held_out["dev"])
+    default_rival = None if is_whole or args.rival or not can_be_rival(bases[0], recipe, task, scored) else bases[0]
+    return RunInputs(args, bases, rivals, splits, task, recipe, checks, is_open, started, default_rival)

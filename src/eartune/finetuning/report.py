@@ -37,6 +37,7 @@ def write_report(
         eartune=version("eartune"),
         fingerprint=run.record()["fingerprint"],
         task=inputs.task.name,
+        task_traits={"transcribes": inputs.task.transcribes, "running_text": inputs.task.running_text},
         model=ModelSummary(
             family=model.family,
             baseline_untrained=model.untrained,

@@ -10,7 +10,7 @@ import torch
 
 from eartune.core.errors import EartuneError
 from eartune.core.files import atomic, write_json_lines
-from eartune.core.progress import logger, say
+from eartune.core.progress import logger, roughly, say
 from eartune.evaluation.checks import Losses, check_export, check_listening, check_shortcut, measure_losses
 from eartune.evaluation.diagnosis import answers_to_silence, diagnose_model, sample_beside_run
 from eartune.evaluation.predict import Predictor
@@ -18,17 +18,16 @@ from eartune.evaluation.probe import ProbeFitter
 from eartune.evaluation.prompt_search import choose_prompt
 from eartune.finetuning.context import Context
 from eartune.finetuning.distributed.coordinator import Coordinator
-from eartune.finetuning.forecast import forecast_from_run
+from eartune.finetuning.forecast import forecast_from_run, seconds_left
 from eartune.finetuning.inputs import RunInputs
 from eartune.finetuning.setup import searches_prompts, set_up
 from eartune.finetuning.style import check_style
 from eartune.models.adapt.four_bit import release_originals
 from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
-from eartune.models.loading import load_model
 from eartune.reporting.advice import workload_lines
 from eartune.results import wording
-from eartune.results.report import Basis, Diagnosis, Rival, Split
+from eartune.results.report import Diagnosis, Split
 from eartune.results.score import score_rows
 from eartune.results.types import Comparison, Score
 from eartune.runs.averaging import BASE_STEP, Weights, name_of, step_name
@@ -82,11 +81,14 @@ def train(context: Context) -> None:
     model, trainer = context.model, context.trainer
 
     def evaluate(step: int) -> dict[str, float]:
-        score = score_rows(context.inputs.task, context.decode("dev", step_name(step)))
+        # After a restart the candidate may be decoded already, and then its time says nothing.
+        is_timed = not context.run.predictions_file("dev", name := step_name(step)).exists()
+        score = score_rows(context.inputs.task, context.decode("dev", name))
         _announce(f"Step {step}", score)
         if not context.forecast:
             context.forecast = forecast_from_run(context, step)
-            say(f"At this pace the run takes about {wording.duration(context.forecast['total_seconds'])} in all.")
+            if is_timed and (left := seconds_left(context.forecast, step, context.held_out.seconds["dev", name])):
+                say(f"At this pace the run has {roughly(left)} left.")
         return {f"dev/{score['metric']}": score["value"]}
 
     model.unsuppress_tokens(trainer.train_set.opening_tokens, trainer.train_set.tokens)
@@ -184,23 +186,6 @@ def decode_test(context: Context, exported: Predictor) -> Comparison | None:
     return context.held_out.compare("test", "tuned") if tested else None
 
 
-def score_rival(context: Context, split: Basis) -> Rival | None:
-    inputs = context.inputs
-    if not inputs.rivals:
-        return None
-    context.model.release()
-    try:
-        rival = Predictor(load_model(inputs.rivals[0], context.recipe.for_loading()), context.recipe, inputs.task)
-        rows = context.decode(split, "rival", rival.with_room_for(inputs.splits.train))
-    except EartuneError as error:
-        # The run's own result stands without it.
-        inputs.checks.add("rival", "warning", f"The rival was not scored: {error}")
-        return None
-    return Rival(
-        model=str(inputs.args.rival), default=False, split=split, score=score_rows(inputs.task, rows), change=None
-    )
-
-
 @contextmanager
 def stops_explained() -> Iterator[None]:
     try:
@@ -229,4 +214,4 @@ def _fit_probe(context: Context, train_encoder: AudioEncoder, held_out_encoder: 
 
 
 def _announce(what: str, score: Score) -> None:
-    say(f"{what}: dev {wording.metric_name(score['metric'])} {wording.figure(score['value'], score['metric'])}")
+    say(f"{what}: dev {wording.metric_name(score['metric'])} {wording.amount(score)}")

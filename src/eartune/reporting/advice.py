@@ -172,7 +172,6 @@ def run_advice_lines(report: Report) -> list[str]:
     if sweep := report["prompts"]:
         lines.append(f"Prompt: {sweep['prompt']!r}, the best of {len(sweep['candidates'])} on dev.")
     if diagnosis := report["diagnosis"]:
-        more = " `eartune diagnose` and the report say what can help." if diagnosis["cases"] else ""
+        more = " The report says what can help." if diagnosis["cases"] else ""
         lines.append(f"Diagnosis: {diagnosis['summary']}{more}")
-        lines += [text[0].upper() + text[1:] + "." for text in _silence(diagnosis)]
     return lines

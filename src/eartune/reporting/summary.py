@@ -1,40 +1,57 @@
 """The few lines that a run ends with in the terminal."""
 
-from collections import Counter
-
 from eartune.data.problems import count_of
 from eartune.reporting import advice
-from eartune.reporting.terminal import named_figure
+from eartune.reporting.terminal import lost_word_lines, named_figure
 from eartune.results import wording
+from eartune.results.checks import Check
 from eartune.results.report import Report, Split
+from eartune.results.score import origin_caveats
 from eartune.results.types import Comparison
+from eartune.runs.cautions import leading_change
 
 
-def describe_run(report: Report) -> str:
-    comparisons = wording.comparisons(report)
-    verdict = report["verdict"]
+def describe_run(report: Report, said: bool = False) -> str:
+    """`said` means that the checks' warnings were printed as they were found, so they are only named."""
+    verdict, split = report["verdict"], report["verdict"]["basis"]
     lines = [f"{verdict['headline']}. {verdict['summary']}", *(f"  - {text}" for text in verdict["cautions"]), ""]
-    for scored, change in comparisons.items():
-        lines += _comparison_lines(report, scored, change)
-    split = report["verdict"]["basis"]
+    baseline = wording.baseline_name(report)
+    scores = [
+        line
+        for scored, change in wording.comparisons(report).items()
+        for line in _comparison_lines(report, scored, change, wording.SPLIT_TITLES[scored], baseline)
+    ]
+    lines += _rival_lines(report) + scores if report["model"]["baseline_untrained"] else scores + _rival_lines(report)
     if (probe := report["probe"]) and (score := probe[split]):
         lines.append(f"Probe  {named_figure(score['metric'], score)} on {split}{_caveat(report, split)}")
         lines.append(f"{'':<6} {probe_note(report)}")
-    lines += wording.vocabulary_lines(report)
-    if not report["guard"]:
-        lines.append("Guard  not measured")
-    if rival := report["rival"]:
-        figure = named_figure(rival["score"]["metric"], rival["score"])
-        lines.append(f"Rival  {figure} for {rival['model']} on {rival['split']}{_caveat(report, rival['split'])}")
-    statuses = Counter(check["status"] for check in report["checks"])
-    lines += ["", f"{statuses['passed']} of {count_of(statuses.total(), 'check')} passed. {_time(report)}"]
-    lines += [
-        f"{check['status'].capitalize()}: {check['name']}. {check['detail']}"
-        for check in report["checks"]
-        if check["status"] != "passed"
-    ]
-    lines += [f"Warning on {name}: {text}" for name, change in comparisons.items() for text in change["warnings"]]
-    return "\n".join(lines + advice.run_advice_lines(report))
+    lines += [*wording.vocabulary_lines(report), "", *_check_lines(report["checks"], said), *_warning_lines(report)]
+    return "\n".join([*lines, *advice.run_advice_lines(report), _time(report)])
+
+
+def _rival_lines(report: Report) -> list[str]:
+    if not (rival := report["rival"]):
+        return []
+    split, score = rival["split"], rival["score"]
+    if rival["change"]:
+        return _comparison_lines(report, split, rival["change"], "Rival", f"on {split}, {rival['model']}")
+    return [f"Rival  {named_figure(score['metric'], score)} for {rival['model']} on {split}{_caveat(report, split)}"]
+
+
+def _check_lines(checks: list[Check], said: bool) -> list[str]:
+    problems = [check for check in checks if check["status"] != "passed"]
+    passed = f"{len(checks) - len(problems)} of {count_of(len(checks), 'check')} passed."
+    if said and problems:
+        return [f"{passed} The report has the others: {', '.join(dict.fromkeys(each['name'] for each in problems))}."]
+    return [passed, *(f"{each['status'].capitalize()}: {each['name']}. {each['detail']}" for each in problems)]
+
+
+def _warning_lines(report: Report) -> list[str]:
+    """Those of the comparison that the verdict rests on. The page has the other sets'."""
+    if not (change := leading_change(report)):
+        return []
+    said = {*report["verdict"]["cautions"], *origin_caveats(change["tuned"])}
+    return [f"Warning on {report['verdict']['basis']}: {text}" for text in change["warnings"] if text not in said]
 
 
 def probe_note(report: Report) -> str | None:
@@ -49,18 +66,18 @@ def probe_note(report: Report) -> str | None:
     return f"{note}. It scores better than the fine-tune here, and `eartune probe` fits one to keep."
 
 
-def _comparison_lines(report: Report, split: Split, change: Comparison) -> list[str]:
+def _comparison_lines(report: Report, split: Split, change: Comparison, title: str, other: str) -> list[str]:
     metric = change["tuned"]["metric"]
     before, after = (
         wording.estimate(score["value"], score["interval"], metric) for score in (change["baseline"], change["tuned"])
     )
     verdict = wording.qualified(change["verdict"], wording.is_synthetic(report, split)).lower()
     return [
-        f"{wording.SPLIT_TITLES[split]:<6} {wording.metric_name(metric)}: {wording.baseline_name(report)} {before}, "
-        f"tuned {after}{_caveat(report, split)}",
+        f"{title:<6} {wording.metric_name(metric)}: {other} {before}, tuned {after}{_caveat(report, split)}",
         f"{'':<6} {verdict}: {wording.estimate(change['absolute'], change['interval'], metric, '+')}, "
         f"relative {wording.relative_change(change['relative'])}, {wording.p_value(change['p_value'])}, "
         f"{count_of(change['tuned']['rows'], 'row')}",
+        *(f"{'':<6} {line}" for line in lost_word_lines(change) if change is leading_change(report)),
     ]
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from eartune.core.errors import EartuneError
 from eartune.data.problems import count_of
 from eartune.results import wording
-from eartune.results.remedies import REMEDIES
 from eartune.results.report import Diagnosis, Listening
 from eartune.results.score import Graded, grade, score_rows
 from eartune.results.types import Score
@@ -70,6 +69,7 @@ class _Fit(NamedTuple):
 
 
 def diagnose_rows(task: Task, evidence: Evidence) -> Diagnosis:
+    """`remedies.advise` completes it, since what can help depends on the run."""
     dev = grade(task, evidence.dev)
     loops, scripts = zip(*(_row_faults(task, row) for row in dev.rows), strict=True)
     # Rows with a fault of their own say nothing about the fit or the style of the rest.
@@ -95,9 +95,9 @@ def diagnose_rows(task: Task, evidence: Evidence) -> Diagnosis:
     cases = list(dict.fromkeys(finding.case for finding in findings if finding.status == "warning"))
     return {
         "format_version": FORMAT_VERSION,
-        "summary": f"Found: {', '.join(cases)}." if cases else "No known fault limits this run.",
+        "summary": "",
         "cases": cases,
-        "findings": [finding._asdict() | REMEDIES[finding.case]._asdict() for finding in findings],
+        "findings": [finding._asdict() for finding in findings],
         "train": _brief_score(task, evidence.train),
         "dev": _brief_score(task, evidence.dev),
         "listening": evidence.listening,
@@ -119,14 +119,17 @@ def _not_listening(listening: Listening | None) -> Iterator[_Finding]:
 
 
 def _in_rows(dev: Graded, case: str, affected: Sequence[Any], fault: str) -> Iterator[_Finding]:
-    """A fault of single rows, if it goes far enough to matter."""
+    """A fault of single rows. It is only a note unless it goes far enough to matter."""
     rows, losses = np.flatnonzero(list(map(bool, affected))), dev.measurement.row_losses
-    cost = losses[rows].sum() / max(losses.sum(), 1e-9)
-    if len(rows) < _NOTABLE_ROWS * len(affected) and cost < _NOTABLE_LOSS:
+    if not len(rows):
         return
+    cost = losses[rows].sum() / max(losses.sum(), 1e-9)
+    notable = len(rows) >= _NOTABLE_ROWS * len(affected) or cost >= _NOTABLE_LOSS
     first = dev.rows[rows[0]].get("id", f"row {rows[0] + 1}")
     extent = f"{len(rows)} of {len(affected)} dev outputs {fault}, and they hold {cost:.0%} of the errors."
-    yield _Finding(case, f"{extent} The first is {first!r}: {dev.outputs[rows[0]]!r:.80}.")
+    yield _Finding(
+        case, f"{extent} The first is {first!r}: {dev.outputs[rows[0]]!r:.80}.", "warning" if notable else "note"
+    )
 
 
 def _style(task: Task, dev: Sequence[Row], evidence: Evidence) -> Iterator[_Finding]:

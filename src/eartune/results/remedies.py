@@ -1,91 +1,180 @@
-"""For each case that `diagnose` names: what can help, cheapest first, and what cannot."""
+"""For each case that `diagnose` names: what can help this model and run, cheapest first, and what cannot."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from eartune.results import wording
+from eartune.results.report import Diagnosis, Results
+
+# A remedy that does not apply is left as the false condition that guards it.
+_Remedies = list[str | bool | None]
+_BLEND = "--train mine.json:0.7 --train general.json:0.3"
 
 
-class Remedies(NamedTuple):
-    can_work: tuple[str, ...]
-    cannot_work: tuple[str, ...]
+@dataclass(frozen=True)
+class _Run:
+    """What a remedy may depend on."""
+
+    results: Results
+
+    def setting(self, name: str) -> Any:
+        section, _, key = name.rpartition(".")
+        recipe = self.results["settings"]["recipe"]
+        return (recipe.get(section, {}) if section else recipe).get(key)
+
+    def unset(self, **wanted: str) -> list[str]:
+        """As options, those of the settings that the run did not have. A keyword's first `_` is a dot."""
+        names = {keyword.replace("_", ".", 1): value for keyword, value in wanted.items()}
+        return [f"--set {name}={value}" for name, value in names.items() if not self._has(name, value)]
+
+    def _has(self, name: str, value: str) -> bool:
+        return self.setting(name) in (value, [value]) or (value == "true" and self.setting(name) is True)
+
+    @property
+    def reads_prompts(self) -> bool:
+        return self.results["settings"]["prompt"] is not None
+
+    @property
+    def transcribes(self) -> bool:
+        return self.results["task_traits"]["transcribes"]
+
+    @property
+    def is_new(self) -> bool:
+        return self.results["model"]["baseline_untrained"]
+
+    @property
+    def has_lora(self) -> bool:
+        return any(part["mode"] == "lora" for part in self.results["model"]["parts"].values())
+
+    def tried(self, blend: str) -> bool:
+        return any(blend in each["name"] for each in self.results["curves"]["blends"])
 
 
-REMEDIES = {
-    "not listening": Remedies(
-        (
-            "Listen to a few training rows: each row's audio and text must belong together. `eartune data check` "
-            "finds silent clips and texts too long for their audio.",
-            "See that no prompt gives the answer away.",
-            "Give a new connector more time with --epochs, or adapt a published model with --model.",
-            "If the answer lies in the sound and not in the words, --set encoder.train=full.",
-        ),
-        (
-            "Other prompts, averaging and voting: they rearrange answers that do not depend on the audio.",
-            "A larger lora.rank: it helps the LLM to guess from the text.",
-        ),
-    ),
-    "loops": Remedies(
-        (
-            "Read the rows. If they are right but cut short, raise decode.tokens_per_second. If they repeat, lower it, "
-            "which limits what a loop costs.",
-            "Train on clips as long as those that loop, and on some with long pauses.",
-            "Train for more --epochs: a model learns last when to stop.",
-            "Vote with `eartune ensemble`, since models seldom loop on the same row.",
-        ),
-        (
-            "Dropping those rows from dev or test: the score improves and the model does not.",
-            "Choosing a checkpoint by its loss, which is computed on the reference and never sees a loop.",
-        ),
-    ),
-    "wrong script": Remedies(
-        (
-            "Name the language with --language, or with `lang` in each row.",
-            "Name the language and its script in the prompt. `eartune prompts` tries such prompts.",
-            "See that the training references are in the script that dev expects.",
-        ),
-        (
-            "Another --normalizer: none transliterates.",
-            "More epochs, if the training references are themselves in the other script.",
-        ),
-    ),
-    "style mismatch": Remedies(
-        (
-            "Write train and dev in one convention for case, punctuation and numbers.",
-            "To keep the base's style, blend in a corpus that has it: --train mine.json:0.7 --train general.json:0.3. "
-            "Leave data.fold_case on.",
-            "To serve several conventions, state each in the prompt with `eartune conventions`.",
-            "If the style does not matter to you, score English with --normalizer english.",
-        ),
-        ("More epochs, capacity or rows of the same kind: each teaches the training style more firmly.",),
-    ),
-    "memorising": Remedies(
-        (
-            "Average checkpoints with `eartune average`.",
-            "Vary the audio: --set augment.speed=true --set augment.noise=true --set augment.specaugment=true.",
-            "Add recordings that the model has not heard, above all from new speakers.",
-            "Train with several values of --seed, and vote with `eartune ensemble`.",
-            "Label unheard audio with that vote, and train one model on it with `eartune distill`.",
-        ),
-        (
-            "More epochs, a larger lora.rank or llm.train=full: the training rows are learnt already.",
-            "Relabelling, filtering or distilling the training rows: the model repeats the labels that it was given.",
-        ),
-    ),
-    "underfitting": Remedies(
-        (
-            "Train for more --epochs, or raise llm.lr and connector.lr.",
-            "Open more of the model: --set encoder.train=full, --set lora.targets=all, or a larger lora.rank.",
-            "Listen to the worst training rows. No model fits references that are wrong.",
-            "Start from a larger model, or one that knows the language.",
-        ),
-        (
-            "Augmentation, lora.dropout and train.weight_decay: they make the training rows harder still.",
-            "Averaging or voting: every member has the same gaps.",
-        ),
-    ),
-    "text on silence": Remedies(
-        (
-            'Add clips of your own silence and background noise to train, with "text": "". Put some in dev too.',
-            "Cut silence out before decoding.",
-        ),
-        ("More speech, or more epochs: a model that has never been shown an empty answer has no reason to give one.",),
-    ),
+def advise(diagnosis: Diagnosis, results: Results) -> Diagnosis:
+    """Add what the run's guard showed, the remedies that apply to the run, and the summary of it all."""
+    findings = [each for each in diagnosis["findings"] if each["case"] != "forgetting"]
+    if (guard := results["guard"]) and guard["verdict"] == "worse" and not results["model"]["baseline_untrained"]:
+        findings.append(
+            {"case": "forgetting", "evidence": f"On the guard, {wording.movement(guard)}.", "status": "warning"}
+        )
+    for index, finding in enumerate(findings):
+        can, cannot = (list(filter(None, texts)) for texts in _REMEDIES[finding["case"]](_Run(results)))
+        findings[index] = finding | {"can_work": can, "cannot_work": cannot}
+    cases, notes = ([each["case"] for each in findings if each["status"] == status] for status in ("warning", "note"))
+    sentences = [f"Found: {', '.join(cases)}."] if cases else []
+    if notes:
+        sentences.append(f"Seen, though not shown to cost anything on dev: {', '.join(notes)}.")
+    summary = " ".join(sentences) or "No known fault was found."
+    return {**diagnosis, "summary": summary, "cases": cases, "findings": findings}
+
+
+def _not_listening(run: _Run) -> tuple[_Remedies, _Remedies]:
+    return [
+        "Listen to a few training rows: each row's audio and text must belong together. `eartune data check` finds "
+        "silent clips and texts too long for their audio.",
+        run.reads_prompts and "See that no prompt gives the answer away.",
+        run.is_new and "Give the new connector more time with --epochs, or adapt a published model with --model.",
+        *(f"If the answer lies in the sound and not in the words, {each}." for each in run.unset(encoder_train="full")),
+    ], [
+        "Averaging or voting: they rearrange answers that do not depend on the audio.",
+        run.setting("llm.train") == "lora" and "A larger lora.rank: it helps the model to guess from the text.",
+    ]
+
+
+def _loops(run: _Run) -> tuple[_Remedies, _Remedies]:
+    return [
+        "Read the rows. If they are right but cut short, raise decode.tokens_per_second. If they repeat, lower it, "
+        "which limits what a loop costs.",
+        "Train on clips as long as those that loop, and on some with long pauses.",
+        run.is_new and "Train for more --epochs: a new model learns last when to stop.",
+        run.transcribes and "Vote with `eartune ensemble`, since models seldom loop on the same row.",
+    ], ["Dropping those rows from dev or test: the score improves and the model does not."]
+
+
+def _wrong_script(run: _Run) -> tuple[_Remedies, _Remedies]:
+    language, told_language = run.results["settings"]["language"], run.results["model"]["family"] != "composed"
+    return [
+        "See that the training references are in the script that dev expects.",
+        told_language and not language and "See that each row has its `lang`, or name the language with --language.",
+        told_language and language and f"See that {language!r} is the language that is spoken, or change --language.",
+        run.reads_prompts and "Name the language and its script in the prompt. `eartune prompts` tries such prompts.",
+    ], [
+        run.results["settings"]["normalizer"] and "Another --normalizer: none transliterates.",
+        "More epochs, if the training references are themselves in the other script.",
+    ]
+
+
+def _style_mismatch(run: _Run) -> tuple[_Remedies, _Remedies]:
+    settings = run.results["settings"]
+    may_be_english = (settings["language"] or "en").lower().startswith("en")
+    keeps_numbers = run.transcribes and may_be_english and settings["normalizer"] not in ("english", "leaderboard")
+    return [
+        "Write train and dev in one convention for case, punctuation and numbers.",
+        not run.is_new and f"To keep the base's style, blend in a corpus that has it: {_BLEND}.",
+        run.transcribes
+        and run.reads_prompts
+        and "To serve several conventions, state each in the prompt with `eartune conventions`.",
+        keeps_numbers and "If the style does not matter to you, score English with --normalizer english.",
+        settings["normalizer"] == "none" and "If case and punctuation do not matter to you, use --normalizer default.",
+    ], ["More epochs, capacity or rows of the same kind: each teaches the training style more firmly."]
+
+
+def _memorising(run: _Run) -> tuple[_Remedies, _Remedies]:
+    # They change the voice and the sound, which may be the very thing that a label is about.
+    keeps_answer = run.results["task_traits"]["running_text"]
+    augment = " ".join(run.unset(augment_speed="true", augment_noise="true", augment_specaugment="true"))
+    return [
+        augment and f"Vary the audio{'' if keeps_answer else ', where that leaves the answer true'}: {augment}.",
+        "Add recordings that the model has not heard, above all from new speakers.",
+        "Read the worst dev rows, and any training rows that `eartune eval` gets wrong: a reference may be at fault.",
+        run.transcribes and "Train with several values of --seed, and vote with `eartune ensemble`.",
+        run.transcribes and "Label unheard audio with that vote, and train one model on it with `eartune distill`.",
+    ], [
+        f"More epochs{' or a larger lora.rank' * run.has_lora}: the model fits its training rows far better already.",
+        run.tried("average") and "Averaging its best checkpoints: the run has tried that.",
+    ]
+
+
+def _underfitting(run: _Run) -> tuple[_Remedies, _Remedies]:
+    rates = [f"{name}.lr" for name, part in run.results["model"]["parts"].items() if part["trained"]]
+    more = run.unset(encoder_train="full") + [*run.unset(lora_targets="all"), "a larger lora.rank"] * run.has_lora
+    return [
+        f"Train for more --epochs, or raise {' and '.join(rates)}.",
+        bool(more) and f"Open more of the model: {', or '.join(more)}.",
+        "Listen to the worst training rows. No model fits references that are wrong.",
+        "Adapt a published model with --model." if run.is_new else "Start from a larger model.",
+    ], [
+        "Augmentation, dropout and train.weight_decay: they make the training rows harder still.",
+        "Averaging or voting: every member has the same gaps.",
+    ]
+
+
+def _text_on_silence(run: _Run) -> tuple[_Remedies, _Remedies]:
+    field = run.setting("target_field") or "text"
+    return [
+        f'Add clips of your own silence and background noise to train, with "{field}": "". Put some in dev too.',
+        "Cut silence out before decoding.",
+    ], ["More speech: only rows with an empty answer teach a model to write nothing."]
+
+
+def _forgetting(run: _Run) -> tuple[_Remedies, _Remedies]:
+    can_average = not run.tried("base")
+    return [
+        can_average and "Move the model towards its base with `eartune average RUN --base-weight 0.5 --out DIR`.",
+        run.transcribes and f"Blend general speech into training: {_BLEND}.",
+        "Train for fewer --epochs, or at lower learning rates.",
+        "Keep the base for general speech, and use this model only for what it was tuned on.",
+    ], ["More epochs or rows of the same kind: each moves the model further from its base."]
+
+
+_REMEDIES: dict[str, Callable[[_Run], tuple[_Remedies, _Remedies]]] = {
+    "not listening": _not_listening,
+    "loops": _loops,
+    "wrong script": _wrong_script,
+    "style mismatch": _style_mismatch,
+    "memorising": _memorising,
+    "underfitting": _underfitting,
+    "text on silence": _text_on_silence,
+    "forgetting": _forgetting,
 }

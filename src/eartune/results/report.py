@@ -26,6 +26,13 @@ class Verdict(TypedDict):
     summary: str
 
 
+class TaskTraits(TypedDict):
+    """The attributes of the run's `Task` that its verdict and advice depend on."""
+
+    transcribes: bool
+    running_text: bool
+
+
 class Part(TypedDict):
     mode: str
     parameters: int
@@ -168,6 +175,7 @@ class Results(TypedDict):
     eartune: str
     fingerprint: str
     task: str
+    task_traits: TaskTraits
     model: ModelSummary
     dev: Comparison
     test: Comparison | None

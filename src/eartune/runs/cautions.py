@@ -7,9 +7,7 @@ from eartune.data.problems import count_of
 from eartune.metrics.power import FEWEST_UNITS
 from eartune.results import settling, wording
 from eartune.results.report import Basis, Results, Rival
-from eartune.results.sampling import ENOUGH_SPEAKERS
 from eartune.results.types import Comparison, Outcome, Score
-from eartune.tasks.registry import TASKS
 
 _MOSTLY, _NEARLY_ALL = 0.5, 0.95
 
@@ -29,6 +27,13 @@ def find_cautions(results: Results) -> list[Caution]:
 
 def basis_of(results: Results) -> tuple[Basis, Comparison]:
     return ("test", results["test"]) if results["test"] else ("dev", results["dev"])
+
+
+def leading_change(results: Results) -> Comparison | None:
+    """What the verdict leads with. Anything beats an untrained connector, so there the rival is what counts."""
+    if results["model"]["baseline_untrained"] and (rival := results["rival"]):
+        return rival["change"]
+    return basis_of(results)[1]
 
 
 def against_rival(rival: Rival, tuned: Score) -> Outcome:
@@ -62,13 +67,12 @@ def _damage(results: Results) -> Iterator[Caution]:
 
 
 def _unsettled(results: Results) -> Iterator[Caution]:
-    """Of the comparison that the verdict leads with."""
-    basis, change = basis_of(results)
-    if results["model"]["baseline_untrained"] and (rival := results["rival"]) and rival["change"]:
-        change = rival["change"]
+    if not (change := leading_change(results)):
+        return
+    basis, _ = basis_of(results)
     name, score = "the test" if basis == "test" else "dev", change["tuned"]
     if settling.rests_on_one_speaker(change):
-        sentence = f"The change vanishes without one speaker. Rows from {ENOUGH_SPEAKERS} or more would settle it."
+        sentence = "The change vanishes when one speaker is left out. Rows from more speakers would settle it."
         yield Caution("that rests on one speaker", sentence)
     elif settling.is_too_small(change):
         (size, rows, units), unit, metric = settling.to_settle(change), score["resampled"]["unit"], score["metric"]
@@ -82,8 +86,9 @@ def _unsettled(results: Results) -> Iterator[Caution]:
 
 
 def _formatting(results: Results) -> Iterator[Caution]:
-    share = basis_of(results)[1]["formatting_share"]
-    if share is not None and share >= _MOSTLY and not results["model"]["baseline_untrained"]:
+    if (results["model"]["baseline_untrained"] and not results["rival"]) or not (change := leading_change(results)):
+        return
+    if (share := change["formatting_share"]) is not None and share >= _MOSTLY:
         clause = f"the gain is {'all' if share >= _NEARLY_ALL else 'mostly'} formatting"
         yield Caution(clause, wording.formatting_gain(share))
 
@@ -100,7 +105,8 @@ def _behind(results: Results) -> Iterator[Caution]:
         name = wording.rival_name(rival)
         # An untrained baseline makes the rival the headline's subject.
         clause = None if results["model"]["baseline_untrained"] else f"behind {name}"
-        yield Caution(clause, sentence(name, rival["score"]))
+        advice = " Try tuning that Whisper, with --model." if rival["default"] else ""
+        yield Caution(clause, sentence(name, rival["score"]) + advice)
     if results["probe"] and (probe := results["probe"][basis]) and _unpaired(probe, tuned) == "worse":
         yield Caution("behind a linear probe", sentence("a linear probe on the base's encoder", probe))
 
@@ -132,7 +138,7 @@ def _unproven(results: Results) -> Iterator[Caution]:
 
 def _unguarded(results: Results) -> Iterator[Caution]:
     """An untrained connector has nothing to lose, and a model for labels or answers is not used to transcribe."""
-    if results["model"]["baseline_untrained"] or not TASKS[results["task"]].running_text:
+    if results["model"]["baseline_untrained"] or not results["task_traits"]["running_text"]:
         return
     clause = "general speech was not measured"
     if not (guard := results["guard"]):

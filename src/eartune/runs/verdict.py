@@ -1,16 +1,17 @@
 """What happened in a run, in a few words. It follows from the rest of the report, so every stored run gets today's."""
 
 from eartune.results import settling, wording
+from eartune.results.remedies import advise
 from eartune.results.report import Report, Results, Tone, Verdict
-from eartune.results.types import Comparison, Outcome
-from eartune.runs.cautions import Caution, against_rival, basis_of, find_cautions
+from eartune.results.types import Outcome
+from eartune.runs.cautions import Caution, against_rival, basis_of, find_cautions, leading_change
 
 _TONES: dict[Outcome, Tone] = {"better": "good", "no measurable change": "neutral", "worse": "bad"}
 _REFUSED: tuple[str, Tone] = ("No model exported", "bad")
 
 
 def with_verdict(results: Results, refusal: str | None) -> Report:
-    """`refusal` says why no model was exported, if none was."""
+    """And with the advice that goes with it. `refusal` says why no model was exported, if none was."""
     basis, change = basis_of(results)
     cautions = [] if refusal else find_cautions(results)
     headline, tone = _REFUSED if refusal else _headline(results, cautions)
@@ -25,18 +26,16 @@ def with_verdict(results: Results, refusal: str | None) -> Report:
         refusal=refusal,
         summary=" ".join(([f"{refusal}."] if refusal else []) + _sentences(results)),
     )
-    return {**results, "verdict": verdict}
+    return {**results, "verdict": verdict, "diagnosis": results["diagnosis"] and advise(results["diagnosis"], results)}
 
 
 def _headline(results: Results, cautions: list[Caution]) -> tuple[str, Tone]:
     basis, change = basis_of(results)
-    outcome, other = change["verdict"], None
-    paired: Comparison | None = change
+    outcome, other, paired = change["verdict"], None, leading_change(results)
     if results["model"]["baseline_untrained"]:
         other = "an untrained connector"
-        # Anything beats an untrained connector, so the rival is what counts.
         if rival := results["rival"]:
-            outcome, other, paired = against_rival(rival, change["tuned"]), wording.rival_name(rival), rival["change"]
+            outcome, other = against_rival(rival, change["tuned"]), wording.rival_name(rival)
     if outcome != "no measurable change":
         words, joint = outcome + (f" than {other}" if other else ""), "but" if outcome == "better" else "and"
     elif paired and (leaning := settling.leaning(paired)):
@@ -55,7 +54,8 @@ def _sentences(results: Results) -> list[str]:
     untrained, rival, tuned = results["model"]["baseline_untrained"], results["rival"], change["tuned"]
     if untrained and rival:
         ours, theirs, start = map(wording.amount, (tuned, rival["score"], change["baseline"]))
-        figures = f"{wording.metric_name(tuned['metric'])} is {ours}, against {theirs} for {wording.rival_name(rival)}"
+        name = "Whisper" if rival["default"] else "the rival"
+        figures = f"{wording.metric_name(tuned['metric'])} is {ours}, against {theirs} for {name}"
         outcome = f"On {speech}, {figures}. The untrained connector scored {start}."
     else:
         outcome = f"On {speech}, {wording.movement(change)}{' (the baseline is an untrained connector)' * untrained}."

@@ -36,6 +36,7 @@ def finetune(
     """Train, prove and export into the folder `out`, and return the report. The same call again resumes.
 
     If no checkpoint deserves to be exported, the report's `verdict.exported` is false and there is no model.
+    `rival="none"` leaves out the default rival, which is a composed model's own Whisper.
     Under torchrun, every process makes the same call and gets the report.
     `prepared` is a folder inside `out` that the caller has filled, and that does not count as somebody else's.
     """
@@ -64,6 +65,7 @@ def _run_stages(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks
     # Imported late, so that mistakes in the options and the data are reported without waiting for torch.
     from eartune.finetuning import stages
     from eartune.finetuning.report import write_report
+    from eartune.finetuning.rival import score_rival
 
     context = stages.begin(run, inputs, fingerprints, ranks)
     with stages.stops_explained():
@@ -76,5 +78,5 @@ def _run_stages(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks
         if not refusal:
             exported = stages.export(context, base_losses, losses)
             test = stages.decode_test(context, exported)
-        rival = stages.score_rival(context, "test" if test else "dev")
+        rival = score_rival(context, "test", "tuned") if test else score_rival(context, "dev", chosen.name)
     return write_report(context, chosen, tried, diagnosis, refusal, test, rival)
