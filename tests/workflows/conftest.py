@@ -13,7 +13,7 @@ def small_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_job(small_data, tiny_whisper, tiny_llm):
     settings = tones.QUICK | {"train.evaluations": 1}
-    return {**small_data, "encoder": tiny_whisper, "llm": tiny_llm, "settings": settings}
+    return {**small_data, "encoder": tiny_whisper, "llm": tiny_llm, "rival": "none", "settings": settings}
 
 
 @pytest.fixture(scope="session")
@@ -37,6 +37,7 @@ def teacher(teacher_data, tiny_whisper, tiny_llm, tmp_path_factory):
         dev=teacher_data["dev"],
         encoder=tiny_whisper,
         llm=tiny_llm,
+        rival="none",
         out=run,
         settings=settings,
     )

@@ -35,6 +35,7 @@ def distill(
     out: RunFolder,
     test: Annotated[str | None, typer.Option(help="Decoded once, for the verdict.")] = None,
     guard: Annotated[str | None, typer.Option(help="General speech that must not get worse.")] = None,
+    rival: Annotated[str | None, typer.Option(help="As for finetune.")] = None,
     speeds: Speeds = None,
     min_agreement: Annotated[float, typer.Option(help="The share of words that must match the vote.")] = 0.9,
     share: Annotated[float | None, typer.Option(help="Model-labelled rows' share of training.")] = None,

@@ -6,6 +6,8 @@ from eartune.metrics.resampling import student_t
 
 # The normal distribution's 80% point: a change of the size given is detected four times in five.
 _POWER = 0.8416
+# The 90% point. On counts of errors the paired test is stricter than the interval, and delivers about 80%.
+_CAUTIOUS_POWER = 1.2816
 # With fewer, the paired test cannot reach p < 0.05 even if every unit improves.
 FEWEST_UNITS = 6
 
@@ -21,8 +23,8 @@ def smallest_change_in_correlation(correlation: float, rows: int, units: int) ->
 
 def units_to_detect(change: float, margin: float, units: int) -> float:
     """From a set of `units` on which the change's 95% interval reached `margin` to either side. Always more."""
-    reach = student_t(max(1, units - 1))
-    return max(units * (margin / reach * (reach + _POWER) / change) ** 2, 1.5 * units, 2 * FEWEST_UNITS)
+    reach = student_t(units - 1)
+    return units * max((margin / reach * (reach + _CAUTIOUS_POWER) / change) ** 2, 1.5)
 
 
 def _detectable(standard_error: float, units: int) -> float | None:

@@ -71,17 +71,19 @@ def _unsettled(results: Results) -> Iterator[Caution]:
         return
     basis, _ = basis_of(results)
     name, score = "the test" if basis == "test" else "dev", change["tuned"]
-    if settling.rests_on_one_speaker(change):
+    too_small = f"{name} is too small to tell"
+    opening = f"With {count_of(score['rows'], 'row')}, {too_small}"
+    if score["resampled"]["count"] < FEWEST_UNITS:
+        yield Caution(too_small, f"{opening}: any change takes {FEWEST_UNITS} to show, and a modest one hundreds.")
+    elif settling.rests_on_one_speaker(change):
         sentence = "The change vanishes when one speaker is left out. Rows from more speakers would settle it."
         yield Caution("that rests on one speaker", sentence)
     elif settling.is_too_small(change):
         (size, rows, units), unit, metric = settling.to_settle(change), score["resampled"]["unit"], score["metric"]
         needed = count_of(rows, "row") + ("" if unit == "row" else f" from {count_of(units, unit)}")
+        doubt = f"the change may be anything from {wording.span(change['interval'], metric, '+')}"
         yield Caution(
-            f"{name} is too small to tell",
-            f"With {count_of(score['rows'], 'row')}, {name} is too small to tell: the change may be anything from "
-            f"{wording.span(change['interval'], metric, '+')}. About {needed} would settle a change of "
-            f"{wording.figure(size, metric)}.",
+            too_small, f"{opening}: {doubt}. About {needed} would settle one of {wording.figure(size, metric)}."
         )
 
 

@@ -38,6 +38,7 @@ def distill(
     out: StrPath,
     test: StrPath | None = None,
     guard: StrPath | None = None,
+    rival: StrPath | None = None,
     speeds: Sequence[float] = (),
     min_agreement: float = MIN_AGREEMENT,
     share: float | None = None,
@@ -93,6 +94,7 @@ def distill(
         dev=dev,
         test=test,
         guard=guard,
+        rival=rival,
         prepared=labels,
         **options | {"task": "asr"},
     )
