@@ -22,7 +22,7 @@ from eartune.server.metrics import Metrics
 from eartune.server.served import ServedModel, pick
 from eartune.server.transcriptions import transcribe
 
-_PAGE = {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}
+_PAGE = {"/": "index.html", "/page.js": "page.js", "/marks.js": "marks.js", "/page.css": "page.css"}
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; media-src blob:; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -37,7 +37,12 @@ def build_app(models: Sequence[ServedModel], limits: ServerLimits, key: str | No
 
     def described(model: ServedModel) -> dict[str, Any]:
         asked = {"task": model.task, "prompt": model.default.prompt, "language": model.default.language}
-        return {"id": model.name, "object": "model", "created": started, "owned_by": "eartune", **asked}
+        takes = {
+            "follows_prompts": model.processor.follows_prompts,
+            "max_upload_bytes": limits.body_bytes,
+            "max_seconds": limits.audio_seconds,
+        }
+        return {"id": model.name, "object": "model", "created": started, "owned_by": "eartune", **asked, **takes}
 
     async def list_models(_: Request) -> Response:
         return JSONResponse({"object": "list", "data": [described(model) for model in models]})
