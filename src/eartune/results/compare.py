@@ -8,11 +8,11 @@ from eartune.core.files import StrPath
 from eartune.data.columns import Columns
 from eartune.results.lost_words import find_lost_words
 from eartune.results.matching import match_rows, row_name, share_references
-from eartune.results.reading import grade_files, in_step, read_predictions
+from eartune.results.reading import grade_files, read_in_step
 from eartune.results.sampling import ENOUGH_SPEAKERS, choose_resampler, speakers_of
 from eartune.results.score import Graded, grade, origin_caveats, summarize
 from eartune.results.types import Comparison, Outcome, RowChange
-from eartune.results.wording import qualified
+from eartune.results.wording import formatting_gain, qualified
 from eartune.tasks.task import Row, Task
 
 _SIGNIFICANCE = 0.05
@@ -23,7 +23,7 @@ _NOTABLE_FORMATTING = 0.2
 
 
 def compare_files(task: Task, baseline: StrPath, tuned: StrPath, columns: Columns | None = None) -> Comparison:
-    new, old = in_step([read_predictions(path, task, columns) for path in (tuned, baseline)])
+    new, old = read_in_step([tuned, baseline], task, columns)
     after, before = grade_files(task, [new, old])
     result = compare_graded(before, after)
     result["warnings"][:0] = old.warnings + new.warnings
@@ -70,9 +70,7 @@ def compare_graded(baseline: Graded, tuned: Graded) -> Comparison:
     if improved and change:
         share = tuned.task.formatting_share(tuned.references, baseline.outputs, tuned.outputs)
         if share is not None and share >= _NOTABLE_FORMATTING:
-            warnings.append(
-                f"About {share:.0%} of the gain is formatting, such as digits for words, not better hearing."
-            )
+            warnings.append(formatting_gain(share))
     groups = {"worst": tuned.measurement.row_losses, "improved": gains, "damaged": -gains}
     shown = {name: _largest(amounts, _ROWS_SHOWN) for name, amounts in groups.items()}
     if lost := find_lost_words(baseline, tuned):

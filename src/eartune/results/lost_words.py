@@ -7,7 +7,7 @@ from rapidfuzz.distance import Levenshtein
 
 from eartune.results.score import Graded
 from eartune.results.types import LostWord, LostWords
-from eartune.text.align import align_words
+from eartune.text.align import align_tokens_merging_compounds
 from eartune.text.scripts import mixed_tokens
 
 _WORDS_SHOWN = 8
@@ -19,19 +19,16 @@ def find_lost_words(baseline: Graded, tuned: Graded) -> LostWords | None:
     if not (baseline.measurement.normalized and tuned.measurement.normalized):
         return None
     (_, before), (references, after) = baseline.measurement.normalized, tuned.measurement.normalized
-    normalize = tuned.task.normalize
+    misses = _compound_misses if tuned.task.normalize.merge_compounds else _misses
     # For each word, the row of every loss and what stands in its place.
     losses: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for index, (reference, old, new) in enumerate(zip(references, before, after, strict=True)):
         if new in (reference, old):
             continue
         said = mixed_tokens(reference)
-        if normalize.merge_compounds:
-            old_misses, new_misses = (_compound_misses(side, index) for side in (baseline, tuned))
-        else:
-            old_misses, new_misses = _misses(said, old), _misses(said, new)
-        for place, heard in new_misses.items():
-            if place not in old_misses:
+        missed_before = misses(said, mixed_tokens(old))
+        for place, heard in misses(said, mixed_tokens(new)).items():
+            if place not in missed_before:
                 losses[said[place]].append((index, heard))
 
     mentions = Counter(chain.from_iterable(map(mixed_tokens, references))) if losses else Counter()
@@ -45,9 +42,8 @@ def find_lost_words(baseline: Graded, tuned: Graded) -> LostWords | None:
     }
 
 
-def _misses(said: list[str], output: str) -> dict[int, str]:
+def _misses(said: list[str], heard: list[str]) -> dict[int, str]:
     """What the output has at each place of the reference that it gets wrong. Far quicker than a whole alignment."""
-    heard = mixed_tokens(output)
     return {
         place: heard[other] if kind == "replace" else ""
         for kind, place, other in Levenshtein.editops(said, heard).as_list()
@@ -55,11 +51,11 @@ def _misses(said: list[str], output: str) -> dict[int, str]:
     }
 
 
-def _compound_misses(graded: Graded, index: int) -> dict[int, str]:
+def _compound_misses(said: list[str], heard: list[str]) -> dict[int, str]:
     """As `_misses`, where "white paper" matches "whitepaper"."""
-    steps = align_words(graded.references[index], graded.outputs[index], graded.task.normalize.name)
-    places = ((operation, heard) for operation, said, heard in steps for _ in mixed_tokens(said))
-    return {place: heard for place, (operation, heard) in enumerate(places) if operation != "equal"}
+    steps = align_tokens_merging_compounds(said, heard)
+    places = ((operation, written) for operation, words, written in steps for _ in words.split())
+    return {place: written for place, (operation, written) in enumerate(places) if operation != "equal"}
 
 
 def _describe(word: str, losses: list[tuple[int, str]], mentions: int) -> LostWord:
