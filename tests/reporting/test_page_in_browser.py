@@ -5,12 +5,20 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
+import tones
 from made_up_run import make_run
 from playwright.sync_api import sync_playwright
 
+import eartune
+from eartune.core.files import read_json, write_json
 from eartune.reporting.page import write_html
+from eartune.runs.run import Run
 
 MARKUP = '</dd>"><script>document.title="ran"</script><img src="leak.png">'
+
+GREEN, AMBER, RED = "rgb(19, 119, 63)", "rgb(143, 90, 0)", "rgb(187, 45, 45)"
+# No row has more errors than before, yet three commands now mean their opposite.
+COMMANDS = [("start the zorvex", "start a sore vex", f"{verb} the zorvex") for verb in ["start"] * 2 + ["stop"] * 3]
 
 
 @pytest.fixture(scope="module")
@@ -30,31 +38,153 @@ def show(browser):
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text) if message.type == "error" else None)
 
-    def open_page(run, report):
-        write_html(run, report)
+    def open_page(run, report=None):
+        if report:
+            write_html(run, report)
         page.goto(run.page.as_uri())
         return page
 
     yield open_page
-    assert [url for url in requests if not url.startswith("data:")] == [page.url]
+    assert [url for url in requests if not url.startswith("data:")] == [page.url.partition("#")[0]]
     assert not errors
     page.close()
+
+
+def colour(page, selector):
+    return page.locator(selector).evaluate("element => getComputedStyle(element).color")
+
+
+def read_aloud(page):
+    """The text in the browser's accessibility tree, which is what a screen reader is given."""
+    found = page.context.new_cdp_session(page).send("Accessibility.getFullAXTree")["nodes"]
+    nodes = {node["nodeId"]: node for node in found}
+
+    def words(node):
+        if node.get("role", {}).get("value") == "StaticText":
+            return node["name"]["value"]
+        return "".join(words(nodes[child]) for child in node.get("childIds", ()) if child in nodes)
+
+    return words(found[0])
 
 
 def test_the_verdict_comes_first_with_the_evidence_below(tmp_path, show):
     run, report = make_run(tmp_path)
     page = show(run, report)
-    assert page.inner_text("h1") == "Better"
+    assert page.inner_text("h1") == "Better, but general speech was not measured"
+    assert colour(page, "h1") == AMBER
     assert page.locator("h1").bounding_box()["y"] < page.locator("#scores").bounding_box()["y"]
     # 33 errors in 58 words, then 1.
-    for figure in ("56.9", "1.7", "-55.2", "-97.0%", "{:.1f} to {:.1f}".format(*report["test"]["tuned"]["interval"])):
+    for figure in (
+        "56.9%",
+        "1.7%",
+        "-55.2 points",
+        "-97.0%",
+        "{:.1f} to {:.1f}".format(*report["test"]["tuned"]["interval"]),
+    ):
         assert figure in page.inner_text("#test")
-    assert "not measured" in page.inner_text("#guard")
+    assert "lower is better" in page.inner_text(".hero")
+    assert "--guard" in page.inner_text(".cautions") and page.inner_text("main").count("--guard") == 1
     assert "The reloaded model gives the same output." in page.inner_text("#checks")
     assert "Transcribe the audio." in page.inner_text("#setup")
     assert page.get_attribute("circle.selected", "cx") == "75.0%"
     assert "synthetic" not in page.inner_text("main")
     assert "untrained" not in page.inner_text("main").lower()
+
+
+def test_a_real_run_that_damages_the_guard_leads_with_a_caution(finished, job, data, tmp_path, show):
+    """The model is taught a new name for one tone, and the guard holds it to the old one."""
+    sets = {
+        name: tones.write_set(tmp_path, name, 48, 30 + seed, lambda text, rng: text.replace("one", "two"))
+        for seed, name in enumerate(("train", "dev", "test"))
+    }
+    run = Run(tmp_path / "run")
+    report = eartune.finetune(model=finished, **sets, guard=data["test"], out=run.folder, settings=job["settings"])
+    assert (report["test"]["verdict"], report["guard"]["verdict"]) == ("better", "worse")
+    page = show(run)
+    for width, height in ((1280, 720), (360, 800)):
+        page.set_viewport_size({"width": width, "height": height})
+        assert page.inner_text("h1") == "Better, but general speech got worse"
+        assert (colour(page, "h1"), colour(page, ".hero > :last-child .after b")) == (AMBER, RED)
+        figures = [
+            f"{report[split][side]['value']:.1f}%" for split in ("test", "guard") for side in ("baseline", "tuned")
+        ]
+        assert page.locator(".hero b").all_inner_texts() == figures
+        assert figures[-1] in page.locator(".cautions li").first.inner_text()
+        harm = page.locator(".cautions li").first.bounding_box()
+        assert harm["y"] + harm["height"] < height
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.locator("#guard-lost td:visible").all_inner_texts()[:2] == ["one", "two"]
+    assert page.locator("#guard-rows .damaged audio:visible").count() > 0
+
+
+@pytest.mark.parametrize(
+    ("texts", "headline", "expected"),
+    [
+        (("open the door", "open a drawer", "open the door"), "Better", GREEN),
+        (("twenty one", "21", "twenty one"), "Better, but the gain is all formatting", AMBER),
+        (("open the door", "open the door", "open a drawer"), "Worse, and general speech got worse", RED),
+    ],
+)
+def test_the_headlines_colour_follows_its_words_and_nothing_is_said_twice(tmp_path, show, texts, headline, expected):
+    page = show(*make_run(tmp_path, [texts] * 30, splits=("dev", "guard", "test")))
+    assert (page.inner_text("h1"), colour(page, "h1")) == (headline, expected)
+    assert page.inner_text("main").count("not better hearing") == ("formatting" in headline)
+
+
+def test_lost_words_are_counted_and_linked_to_their_rows(tmp_path, show):
+    page = show(*make_run(tmp_path, COMMANDS))
+    assert page.get_attribute("#verdict a:has-text('lost 3 words')", "href") == "#test-lost"
+    assert page.locator("#test-lost td").all_inner_texts() == ["start", "stop", "3 of 5", "3 4 5"]
+    assert "No row got worse" not in page.text_content("#rows")
+    # Dev's rows lie in a card that is closed.
+    for link in ("#dev a", "#dev-lost td a:has-text('4')"):
+        page.click(link)
+    row = page.locator(".row:target:visible")
+    assert row.locator(".tuned").inner_text() == "stop start the zorvex" and "Row 4:" in row.inner_text()
+    assert row.locator("audio").count() == 1 and 0 <= row.bounding_box()["y"] < page.viewport_size["height"]
+
+
+def test_a_tab_says_how_many_rows_it_leaves_out_on_a_phone_too(tmp_path, show):
+    page = show(*make_run(tmp_path, [("go", "go", "no")] * 15 + [("go", "no", "go")] * 2))
+    page.set_viewport_size({"width": 360, "height": 700})
+    labels = [label.split() for label in page.locator("#test-rows label").all_inner_texts()]
+    assert list(map(" ".join, labels)) == ["Most improved 2", "Most damaged 10 of 15", "Worst 10 of 15"]
+
+
+def test_a_report_from_before_lost_words_were_counted_claims_nothing_of_them(tmp_path, show):
+    run, _ = make_run(tmp_path, COMMANDS)
+    stored = read_json(run.report_file)
+    for change in (stored["dev"], stored["test"]):
+        del change["lost_words"], change["row_counts"], change["rows"]["lost"]
+    write_json(run.report_file, stored)
+    page = show(run, run.report())
+    assert "lost" not in page.inner_text("main") and page.locator(".row:visible").count() == 5
+
+
+def test_printing_shows_every_tab_and_every_closed_card(tmp_path, show):
+    page = show(*make_run(tmp_path))
+    hidden = "[...document.querySelectorAll('.row, label, .recipe')].filter(each => !each.checkVisibility()).length"
+    assert page.evaluate(hidden) > 10
+    page.emulate_media(media="print")
+    assert page.evaluate(hidden) == 0
+    tops = [each.bounding_box()["y"] for each in page.locator("#test-rows .tabs > :is(label, ol)").all()]
+    assert tops == sorted(set(tops))
+
+
+def test_a_screen_reader_is_told_what_each_mark_means(tmp_path, show):
+    heard = read_aloud(show(*make_run(tmp_path, [("start the red fan", "start red fan now", "stop the red fan")])))
+    assert "(wrong: stop , expected: start) the red fan" in heard
+    assert "start (missed: the) red fan (added: now)" in heard
+    assert "→" not in heard
+
+
+def test_an_error_at_the_end_of_a_long_row_is_in_view_without_scrolling(tmp_path, show):
+    said = " ".join(f"word{index}" for index in range(2000))
+    page = show(*make_run(tmp_path, [(f"{said} start", f"{said} stop", f"{said} start")]))
+    page.set_viewport_size({"width": 360, "height": 700})
+    output = page.locator(".row:visible .baseline")
+    assert output.inner_text() == "[1,995 more words] word1995 word1996 word1997 word1998 word1999 stop start"
+    assert output.evaluate("text => text.scrollHeight <= text.clientHeight")
 
 
 def test_tabs_show_each_group_with_its_word_errors(tmp_path, show):
@@ -103,13 +233,15 @@ def test_synthetic_speech_an_untrained_baseline_and_a_rival_are_labelled(tmp_pat
     run, report = make_run(tmp_path, splits=("guard", "dev", "test"), synthetic=True)
     report["model"]["baseline_untrained"] = True
     report["rival"] = {"model": "some/rival", "split": "test", "score": report["test"]["baseline"]}
+    report["rival"] |= {"default": False, "change": report["test"]}
     page = show(run, report)
     assert page.inner_text("h1") == "Better on synthetic speech"
+    assert "the rival" in page.inner_text(".hero .before")
     for place in (".hero", "#test", "#dev", "#guard", "#curves", "#rows"):
         assert "synthetic speech" in page.inner_text(place)
-    for place in (".hero", "#test", "#dev", "#rows"):
+    for place in ("#test", "#dev", "#rows"):
         assert "untrained baseline" in page.inner_text(place).lower()
-    assert "some/rival" in page.inner_text("#test")
+    assert "some/rival" in page.inner_text("#test") and "Against the rival\n-55.2" in page.inner_text("#test")
     assert "some/rival" not in page.inner_text("#dev")
 
 
@@ -125,7 +257,7 @@ def test_loops_and_right_to_left_text_fit_a_phone_in_the_dark(tmp_path, show):
     outputs = page.locator(".row:visible .tuned")
     assert max(output.bounding_box()["height"] for output in outputs.all()) < 200
     assert outputs.filter(has_text="الشباك").evaluate("text => getComputedStyle(text).direction") == "rtl"
-    assert "and 2,600 more words" in outputs.first.inner_text()
+    assert "[2,979 more words]" in outputs.first.inner_text()
     assert "hit the length cap" in page.locator(".row:visible").first.inner_text()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import EartuneError
 from eartune.core.files import atomic
-from eartune.data.check import load_checked
+from eartune.data.read import read_examples
 from eartune.evaluation.held_out import for_guard
 from eartune.evaluation.predict import Predictor
 from eartune.models.adapt.adapter import write_adapter
@@ -19,6 +19,7 @@ from eartune.recipe.asking import as_trained
 from eartune.results.compare import compare_rows
 from eartune.results.store import load_predictions
 from eartune.runs.averaging import BASE_STEP, Weights, step_name
+from eartune.runs.moved import relocated
 from eartune.runs.run import Run
 
 
@@ -48,14 +49,14 @@ def compare_with_run(run: Run, folder: Path) -> dict[str, Any]:
     files = {split: run.predictions_file(split, "tuned") for split in ("dev", "guard")}
     files = {split: file for split, file in files.items() if split == "dev" or file.is_file()}
     recipe, task = as_trained(run.recipe(), ModelInfo.load(folder))
+    comparisons = {}
     try:
-        held_out = {split: load_checked(file, target_field=None).examples for split, file in files.items()}
         predictor = Predictor(load_model(folder, recipe), recipe, task)
+        for split, file in files.items():
+            examples = [relocated(run, example) for example in read_examples(file)]
+            asked = for_guard(predictor, examples, swept=bool(run.sweep())) if split == "guard" else predictor
+            rows = asked.predict(examples, f"Decoding {split}")
+            comparisons[split] = compare_rows(asked.task, load_predictions(file), rows)
     except EartuneError as error:
         return {"warnings": [f"The model was written but not scored, so use `eartune eval`. {error}"]}
-    comparisons = {}
-    for split, examples in held_out.items():
-        asked = for_guard(predictor, examples, swept=bool(run.sweep())) if split == "guard" else predictor
-        rows = asked.predict(examples, f"Decoding {split}")
-        comparisons[split] = compare_rows(asked.task, load_predictions(files[split]), rows)
     return comparisons

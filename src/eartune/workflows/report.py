@@ -6,13 +6,13 @@ from jinja2 import UndefinedError
 
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
-from eartune.reporting.page import write_html
+from eartune.reporting.page import rewrite_html
 from eartune.results.report import Report
 from eartune.runs.run import Run
 
 
 def report(run: StrPath) -> Report:
-    """Rewrite RUN/report.html, and return the content of RUN/report.json."""
+    """Rewrite RUN/report.html, unless that would make it poorer, and return the content of RUN/report.json."""
     folder = Run(Path(run))
     if not folder.report_file.is_file():
         raise EartuneError(
@@ -22,7 +22,7 @@ def report(run: StrPath) -> Report:
         )
     content = folder.report()
     try:
-        write_html(folder, content)
+        rewrite_html(folder, content)
     except (KeyError, TypeError, UndefinedError) as error:
         fix = "Restore it from a copy, or delete it and repeat the finetune command."
         raise EartuneError(f"A field is missing or malformed ({error}). {fix}", folder.report_file) from error
