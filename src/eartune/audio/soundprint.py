@@ -25,7 +25,7 @@ _HOPS_COMPARED = 4
 _FRAMES_IN_BLOCK = 4096
 
 # Known clips are coded at every hop. A query can then skip hops, and still meet a frame within half a hop of its own.
-_QUERY_STRIDE = 2
+QUERY_STRIDE = 2
 _DOUBTFUL_BITS = 4
 # A code that is everywhere (a hum, a tone) says little, and following all of it would take quadratic time.
 _MOST_PLACES_FOR_CODE = 16
@@ -54,7 +54,7 @@ class Candidate(NamedTuple):
     theirs: AudioRef
 
 
-def soundprint(clip: AudioRef, *, query: bool) -> Soundprint:
+def soundprint(clip: AudioRef, *, query: bool, stride: int | None = None) -> Soundprint:
     digest, samples = xxhash.xxh3_128(), 0
     margin = np.zeros(_WINDOW // 2 + _HOPS_COMPARED * _HOP // 2, np.float32)
     parts = [margin]
@@ -62,7 +62,7 @@ def soundprint(clip: AudioRef, *, query: bool) -> Soundprint:
         digest.update(block.tobytes())
         samples += len(block)
         parts.append(soxr.resample(block, SAMPLE_RATE, _RATE, "LQ"))
-    stride = _QUERY_STRIDE if query else 1
+    stride = stride or (QUERY_STRIDE if query else 1)
     frames = sliding_window_view(np.concatenate([*parts, margin]), _WINDOW)[:: _HOP * stride]
     gap = _HOPS_COMPARED // stride
     codes = [
@@ -85,6 +85,16 @@ def _codes(frames: np.ndarray, gap: int, doubtful_bits: int) -> np.ndarray:
     return codes
 
 
+def find_codes(known: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a query's frame and an entry of the sorted `known` that is one of the frame's codes."""
+    order = codes.ravel().argsort()
+    wanted = codes.ravel()[order]
+    first = known.searchsorted(wanted)
+    counts = np.minimum(known.searchsorted(wanted, "right") - first, _MOST_PLACES_FOR_CODE)
+    entries = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+    return np.repeat(order // codes.shape[1], counts), entries
+
+
 class SoundIndex:
     """Known clips, searchable by any stretch of their sound."""
 
@@ -99,9 +109,10 @@ class SoundIndex:
 
     def candidates(self, query: Soundprint) -> Iterator[Candidate]:
         """At most one for each known clip, at the time shift that most frames agree on. The likeliest is first."""
-        frames, places = self._hits(query.codes)
+        frames, entries = find_codes(self._codes, query.codes)
+        places = self._places[entries]
         numbers = self._starts.searchsorted(places, "right") - 1
-        shifts = places - self._starts[numbers] - frames * _QUERY_STRIDE
+        shifts = places - self._starts[numbers] - frames * QUERY_STRIDE
         order = np.lexsort((frames, shifts, numbers))
         numbers, shifts, frames = numbers[order], shifts[order], frames[order]
         runs = np.flatnonzero(np.diff(numbers, prepend=-1) | np.diff(shifts, prepend=0))
@@ -110,27 +121,18 @@ class SoundIndex:
         best = middles[np.sort(np.unique(numbers[middles], return_index=True)[1])]
         return self._alike(query, numbers[best], shifts[best], frames[best])
 
-    def _hits(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs of a query's frame and a place in the index that has one of the frame's codes."""
-        order = codes.ravel().argsort()
-        wanted = codes.ravel()[order]
-        first = self._codes.searchsorted(wanted)
-        counts = np.minimum(self._codes.searchsorted(wanted, "right") - first, _MOST_PLACES_FOR_CODE)
-        entries = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-        return np.repeat(order // codes.shape[1], counts), self._places[entries]
-
     def _alike(
         self, query: Soundprint, numbers: np.ndarray, shifts: np.ndarray, frames: np.ndarray
     ) -> Iterator[Candidate]:
         """Most hits are chance. These are the ones whose codes also agree over the stretch around the hit."""
-        lengths, lags, step = self._samples[numbers], shifts * _SAMPLES_IN_HOP, _QUERY_STRIDE * _SAMPLES_IN_HOP
+        lengths, lags, step = self._samples[numbers], shifts * _SAMPLES_IN_HOP, QUERY_STRIDE * _SAMPLES_IN_HOP
         starts, ends = np.maximum(0, -lags), np.minimum(query.samples, lengths - lags)
         overlapping = ends - starts >= np.minimum(_LEAST_OVERLAP, 0.8 * np.minimum(query.samples, lengths))
         starts = np.maximum(starts, np.minimum(frames * step - _COMPARED_SAMPLES // 2, ends - _COMPARED_SAMPLES))
         ends = np.minimum(ends, starts + _COMPARED_SAMPLES)
         spread = (starts[:, None] + (ends - starts)[:, None] * np.arange(_COMPARED_FRAMES) // _COMPARED_FRAMES) // step
         ours = query.codes[:, 0].take(spread, mode="clip")
-        theirs = self._frames.take((self._starts[numbers] + shifts)[:, None] + spread * _QUERY_STRIDE, mode="clip")
+        theirs = self._frames.take((self._starts[numbers] + shifts)[:, None] + spread * QUERY_STRIDE, mode="clip")
         sounding = (ours != 0) & (theirs != 0)
         errors = (1 + (np.bitwise_count(ours ^ theirs) * sounding).sum(axis=1)) / (1 + 32 * sounding.sum(axis=1))
         alike = np.flatnonzero(overlapping & (errors < _MOST_BIT_ERRORS))

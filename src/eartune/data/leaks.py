@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from eartune.audio.sketch import Sketch
 from eartune.core.records import AudioRef, Example
 from eartune.data.shared_audio import Match, match_clips
 from eartune.text.normalizers import get_normalizer
@@ -35,10 +36,12 @@ def find_metadata_leaks(train: Sequence[Example], test: Sequence[Example], ngram
     return [*_text_leaks(train, test, ngram), *_speaker_leaks(train, test)]
 
 
-def find_audio_leaks(train: Sequence[Example], held_out: Mapping[str, Sequence[Example]]) -> dict[str, list[Leak]]:
-    """The audio leaks into each named set. Train is decoded once, however many sets there are."""
+def find_audio_leaks(
+    train: Sequence[Example], held_out: Mapping[str, Sequence[Example]], sketches: dict[AudioRef, Sketch] | None = None
+) -> dict[str, list[Leak]]:
+    """The audio leaks into each named set. Train is decoded once, however many sets there are, and fills `sketches`."""
     matches: list[list[Match]] = [[] for _ in held_out]
-    for match in match_clips(train, list(held_out.values())):
+    for match in match_clips(train, list(held_out.values()), sketches):
         matches[match.held_out_set].append(match)
     return {name: _row_leaks(train, test, found) for (name, test), found in zip(held_out.items(), matches, strict=True)}
 

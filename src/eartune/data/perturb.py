@@ -11,6 +11,7 @@ from eartune.core.fingerprint import audio_fingerprint, fingerprint
 from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.blend import seeded
 from eartune.data.clips import distinct_clips, map_clips
+from eartune.data.lineage import DERIVED_FROM, describe_origins
 
 
 def at_speed(
@@ -44,4 +45,5 @@ def _copy_row(example: Example, written: dict[AudioRef, tuple[AudioRef, int]], s
     cut_by = ("offset",) if example.audio[0].channel is None else ("offset", "channel")
     row = {field: value for field, value in example.row.items() if field not in cut_by}
     row |= {"id": f"{example.id}-speed{speed:g}", "duration": sum(samples) / SAMPLE_RATE, "speed": speed}
+    row[DERIVED_FROM] = describe_origins(example)
     return Example(row["id"], clips, row, example.file, example.line)

@@ -1,21 +1,19 @@
 """Finds the training clips whose sound is also in a held-out set."""
 
-import math
 import os
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from itertools import accumulate
+from itertools import cycle
 from typing import NamedTuple
 
+from eartune.audio.sketch import Sketch, sketch
 from eartune.audio.soundprint import SoundIndex, Soundprint, is_same_sound, soundprint
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.clips import distinct_clips, map_clips
+from eartune.data.lineage import has_derived, origins
+from eartune.data.overlap import overlaps
 
-# Neighbouring segments of one recording often touch by this much, through rounding.
-_TOUCH_SECONDS = 0.05
 # Comparing a clip with every take of its word would take quadratic time. It gets this many misses, and one a second.
 _MISSES_ALLOWED = 3
 
@@ -27,43 +25,41 @@ class Match(NamedTuple):
     detail: str
 
 
-def match_clips(train: Sequence[Example], held_out_sets: Sequence[Sequence[Example]]) -> Iterator[Match]:
-    """Every clip that has a partner on the other side is in a match, but not every pair is: that could be quadratic."""
-    train_clips = distinct_clips(train)
-    held_out = [distinct_clips(examples) for examples in held_out_sets]
-    for number, clips in enumerate(held_out):
-        for ours, theirs in _overlaps(train_clips, clips):
+def match_clips(
+    train: Sequence[Example], held_out_sets: Sequence[Sequence[Example]], sketches: dict[AudioRef, Sketch] | None = None
+) -> Iterator[Match]:
+    """Every clip that has a partner on the other side is in a match, but not every pair is: that could be quadratic.
+
+    `sketches` is filled for the training clips, since they are decoded here anyway.
+    """
+    train_clips, real_path = distinct_clips(train), cache(os.path.realpath)
+    for number, examples in enumerate(held_out_sets):
+        for ours, theirs in _pairs(train_clips, distinct_clips(examples), real_path):
             yield Match(number, ours, theirs, "same file")
-        for theirs, ours in _overlaps(clips, train_clips):
-            yield Match(number, ours, theirs, "same file")
-    if train_clips and any(held_out):
-        yield from _HeldOutSounds(held_out_sets).search(train)
+        if has_derived(train, examples):
+            our_clips, their_clips = _by_origin(train), _by_origin(examples)
+            for our_origin, their_origin in _pairs(list(our_clips), list(their_clips), str):
+                ours_all, theirs_all = our_clips[our_origin], their_clips[their_origin]
+                yield from (Match(number, clip, theirs_all[0], "same source") for clip in ours_all)
+                yield from (Match(number, ours_all[0], clip, "same source") for clip in theirs_all)
+    if train_clips and any(held_out_sets):
+        yield from _HeldOutSounds(held_out_sets).search(train, sketches)
 
 
-def _overlaps(clips: list[AudioRef], others: list[AudioRef]) -> Iterator[tuple[AudioRef, AudioRef]]:
-    """Each clip that shares a stretch of a file with any of the others, and one such other."""
-    canonical = cache(os.path.realpath)
-    by_file: dict[str, dict[int | None, list[AudioRef]]] = defaultdict(lambda: defaultdict(list))
-    for other in sorted(others, key=lambda clip: clip.offset):
-        by_file[canonical(other.path)][other.channel].append(other)
-
-    @cache
-    def furthest_so_far(path: str, channel: int | None) -> list[AudioRef]:
-        return list(accumulate(by_file[path][channel], partial(max, key=_end)))
-
-    for clip in clips:
-        path = canonical(clip.path)
-        for channel, slices in by_file.get(path, {}).items():
-            begun = bisect_left(slices, _end(clip) - _TOUCH_SECONDS, key=lambda other: other.offset)
-            if begun and (clip.channel == channel or None in (clip.channel, channel)):
-                other = furthest_so_far(path, channel)[begun - 1]
-                if _end(other) > clip.offset + _TOUCH_SECONDS:
-                    yield clip, other
-                    break
+def _pairs(
+    ours: list[AudioRef], theirs: list[AudioRef], canonical: Callable[[str], str]
+) -> Iterator[tuple[AudioRef, AudioRef]]:
+    yield from overlaps(ours, theirs, canonical)
+    yield from ((our_clip, their_clip) for their_clip, our_clip in overlaps(theirs, ours, canonical))
 
 
-def _end(clip: AudioRef) -> float:
-    return math.inf if clip.duration is None else clip.offset + clip.duration
+def _by_origin(examples: Sequence[Example]) -> dict[AudioRef, list[AudioRef]]:
+    """The clips that come from each."""
+    clips: dict[AudioRef, list[AudioRef]] = {}
+    for example in examples:
+        for origin, clip in zip(origins(example), cycle(example.audio), strict=False):
+            clips.setdefault(origin, []).append(clip)
+    return clips
 
 
 def _readable(examples: Sequence[Example], clip: AudioRef, result: Soundprint | EartuneError) -> Soundprint:
@@ -93,9 +89,11 @@ class _HeldOutSounds:
                 self._clips[number].setdefault(set_number, []).append(clip)
         self._index = SoundIndex(sounds)
 
-    def search(self, train: Sequence[Example]) -> Iterator[Match]:
+    def search(self, train: Sequence[Example], sketches: dict[AudioRef, Sketch] | None) -> Iterator[Match]:
         for clip, result in map_clips(partial(soundprint, query=True), distinct_clips(train), "Looking for leaks"):
             sound = _readable(train, clip, result)
+            if sketches is not None:
+                sketches[clip] = sketch(sound)
             found_in: set[int] = set()
             if (number := self._number_of_digest.get(sound.digest)) is not None:
                 yield from self._matches(clip, number, found_in, "same samples")

@@ -89,7 +89,7 @@ def read_inputs(args: RunArgs, recipe: Recipe) -> RunInputs:
     bases = list(map(locate_speech_model if is_whole else locate, args.names))
     rivals = [locate_speech_model(args.rival)] if args.rival and args.rival != NO_RIVAL else []
     recipe, task = as_inherited(recipe, ModelInfo.load(bases[0]) if is_whole else ModelInfo())
-    splits = load_splits(args.train, args.held_out, task, recipe, checks)
+    splits = load_splits(args.train, args.held_out, task, recipe, checks, bases)
     is_open = recipe.prompt is None and all(row.prompt is None for row in [*splits.train, *splits.held_out["dev"]])
     recipe, task = fit_to_training(recipe, task, splits.train)
     scored = splits.held_out.get("test", splits.held_out["dev"])

@@ -167,6 +167,7 @@ def export(context: Context, base: Losses, tuned: Losses) -> Predictor:
     with atomic(context.run.model) as scratch:
         model.export(scratch)
         model.info.save(scratch)
+        context.inputs.splits.lineage().save(scratch)
         model.release()
         release_originals(model)
         # No cache from here on: the export has to do all of the work itself.

@@ -99,6 +99,7 @@ class Data(Section):
     skip_bad: bool = False
     fold_case: bool = True
     dev_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    balance_dev: bool = True
 
 
 class Sweep(Section):

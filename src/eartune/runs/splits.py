@@ -2,9 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from pathlib import Path
 from typing import cast
 
+from eartune.audio.sketch import Sketch
+from eartune.checkpoint.info import INFO_FILE
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
 from eartune.core.progress import say, warn
@@ -12,6 +16,7 @@ from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.blend import parse_weighted, seeded
 from eartune.data.check import Checked, load_checked
 from eartune.data.leaks import NGRAM_WORDS, count_shared, find_audio_leaks, find_metadata_leaks
+from eartune.data.lineage import LINEAGE_FILE, Lineage, has_derived, origins
 from eartune.data.mismatch import compare_sets
 from eartune.data.origin import SYNTHETIC, describe_origin, is_marked
 from eartune.data.problems import count_of, line_ranges
@@ -38,6 +43,9 @@ class Splits:
     weights: list[float | None]
     held_out: dict[Split, list[Example]]
     samples: dict[AudioRef, int]
+    # What the base has trained on, and the sound of the training clips.
+    inherited: Lineage = field(default_factory=Lineage.load)
+    sketches: dict[AudioRef, Sketch] = field(default_factory=dict)
 
     @property
     def train(self) -> list[Example]:
@@ -49,6 +57,10 @@ class Splits:
             self.train_sets[index] = [example for example in before if id(example) not in dropped]
             if not self.train_sets[index]:
                 raise EartuneError(f"no row is left to train on: every one {why}.", before[0].file)
+
+    def lineage(self) -> Lineage:
+        """Of a model that trains on these rows."""
+        return self.inherited + Lineage.of(self.train, self.sketches)
 
     def describe(self) -> DataSummary:
         held_out = {split: self.summarize([examples], [None]) for split, examples in self.held_out.items()}
@@ -103,8 +115,14 @@ def load_each(
 
 
 def load_splits(
-    train: Sequence[StrPath], held_out: Mapping[Split, StrPath | None], task: Task, recipe: Recipe, checks: Checks
+    train: Sequence[StrPath],
+    held_out: Mapping[Split, StrPath | None],
+    task: Task,
+    recipe: Recipe,
+    checks: Checks,
+    bases: Sequence[Path] = (),
 ) -> Splits:
+    """`bases` are the models that the run starts from. What they trained on is not held out."""
     warnings: list[str] = []
     weighted = [parse_weighted(str(source)) for source in train]
     own = {split: source for split, source in held_out.items() if source is not None and split != "guard"}
@@ -121,19 +139,51 @@ def load_splits(
         {clip: count for checked in sets for clip, count in checked.clip_lengths.items()},
     )
     checks.warn_or_pass("data", warnings, "Every row was read, and its audio decoded.")
+    splits.inherited = Lineage.load(*bases)
+    leaks = _leave_out_rows_of_base(splits, bases)
     if "dev" not in splits.held_out:
         _split_off_dev(splits, task, recipe, checks)
-    _keep_held_out_audio_out(splits, checks)
+    leaks += _keep_held_out_audio_out(splits)
+    passed = "No held-out recording is in train, under any name or format."
+    checks.warn_or_pass("audio_leaks", leaks, passed + " Nor did the base train on one." * bool(splits.inherited))
+    if shared := count_shared(splits.held_out["dev"], splits.held_out.get("test", [])):
+        cause = f"The audio of {count_of(shared, 'test row')} is also in dev, which chose the model"
+        checks.add("flattered_score", "warning", f"{cause}, so the test score is flattered.")
     _compare_with_train(splits, task, checks)
     return splits
 
 
+def _leave_out_rows_of_base(splits: Splits, bases: Sequence[Path]) -> list[str]:
+    """Training cannot be undone, so these leaks are taken out of the held-out side. Returns the warnings."""
+    warnings = []
+    if any((base / INFO_FILE).is_file() and not (base / LINEAGE_FILE).is_file() for base in bases):
+        warnings.append("The base was tuned, and has no record of its rows. Make sure that none of them is held out.")
+    for split, examples in splits.held_out.items():
+        known = splits.inherited.trained_on(examples)
+        if all(known):
+            cause = f"the base model has trained on every row, so as {split} they can prove nothing."
+            raise EartuneError(f"{cause} Give recordings that it has not heard.", examples[0].file)
+        if leaked := list(compress(examples, known)):
+            examples[:] = [example for example, is_known in zip(examples, known, strict=True) if not is_known]
+            rows = count_of(len(leaked), "row")
+            warnings.append(f"Left {rows} out of {split}, because the base trained on their audio {_places(leaked)}.")
+    return warnings
+
+
 def _split_off_dev(splits: Splits, task: Task, recipe: Recipe, checks: Checks) -> None:
-    pool = splits.train
-    fraction = min(recipe.data.dev_fraction, _MOST_ROWS_SPLIT_OFF / len(pool))
+    train, labels = splits.train, task.target_field if task.closed_labels else None
+    pool = [example for example, known in zip(train, splits.inherited.trained_on(train), strict=True) if not known]
+    if not pool:
+        cause = "the base model has trained on every row, so none can be split off as dev."
+        raise EartuneError(f"{cause} Give --dev, with recordings that it has not heard.", train[0].file)
+    fraction = min(recipe.data.dev_fraction * (len(train) / len(pool)), _MOST_ROWS_SPLIT_OFF / len(pool))
+    if len(pool) < len(train):
+        # The rows that are new to the base are also the ones that it has most to learn from.
+        fraction = min(fraction, 0.5)
     # Not the run's seed: runs that differ in their seed must be comparable on dev.
-    _, dev, how = hold_out(pool, fraction, 0, task.target_field if task.closed_labels else None)
+    _, dev, how = hold_out(pool, fraction, 0, labels, balance=recipe.data.balance_dev)
     splits.drop_from_train(dev, "was needed for dev, so give --dev")
+    how += " Rows that the base trained on were not considered." * (len(pool) < len(train))
     names = UniqueNames()
     splits.held_out = {"dev": [replace(example, id=names.claim(example.id)) for example in dev], **splits.held_out}
     detail = f"No --dev was given, so one was split off the training data. {how}"
@@ -144,20 +194,24 @@ def _split_off_dev(splits: Splits, task: Task, recipe: Recipe, checks: Checks) -
         checks.add("dev_set", "warning", f"{detail} Its rows name no speaker, so the same voices may be in train.")
 
 
-def _keep_held_out_audio_out(splits: Splits, checks: Checks) -> None:
+def _keep_held_out_audio_out(splits: Splits) -> list[str]:
     train, warnings = splits.train, []
-    for split, leaks in find_audio_leaks(train, {str(name): rows for name, rows in splits.held_out.items()}).items():
-        if leaked := [train[index] for index in sorted({leak.train_index for leak in leaks})]:
+    held_out = {str(name): rows for name, rows in splits.held_out.items()}
+    for split, leaks in find_audio_leaks(train, held_out, splits.sketches).items():
+        leaked = [train[index] for index in sorted({leak.train_index for leak in leaks})]
+        if leaked and has_derived(train):
+            sources = set(map(origins, leaked))
+            leaked = [example for example in train if origins(example) in sources]
+        if leaked:
             splits.drop_from_train(leaked, f"has audio that is also in {split}. Give separate data")
-            lines = line_ranges([example.line for example in leaked if example.file == leaked[0].file][:10])
-            warnings.append(
-                f"Left {count_of(len(leaked), 'row')} out of training, because their audio is in {split} "
-                f"(first: {leaked[0].file}, line {lines})."
-            )
-    if shared := count_shared(splits.held_out["dev"], splits.held_out.get("test", [])):
-        rows = count_of(shared, "test row")
-        warnings.append(f"The audio of {rows} is also in dev, which chose the model, so the test score is flattered.")
-    checks.warn_or_pass("audio_leaks", warnings, "No held-out recording is in train, under any name or format.")
+            rows = count_of(len(leaked), "row")
+            warnings.append(f"Left {rows} out of training, because their audio is in {split} {_places(leaked)}.")
+    return warnings
+
+
+def _places(examples: Sequence[Example]) -> str:
+    file = examples[0].file
+    return f"(first: {file}, line {line_ranges([example.line for example in examples if example.file == file][:10])})"
 
 
 def _compare_with_train(splits: Splits, task: Task, checks: Checks) -> None:
