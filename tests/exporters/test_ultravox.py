@@ -123,8 +123,7 @@ def test_every_model_has_a_card_and_no_private_path_or_transcript(padded, for_ll
         assert all(
             part in card for part in ("license: cc-by-4.0", f"````text\n{prompt}\n````", "| train | 32 |", "WER")
         )
-        # An adapter has to say where its base is.
-        files = [f for f in (tmp_path / form).rglob("*") if f.is_file() and f.name != "eartune_adapter.json"]
+        files = [f for f in (tmp_path / form).rglob("*") if f.is_file()]
         assert not [f for f in files for secret in (b"SECRET", b"private-", b"pytest-") if secret in f.read_bytes()]
     assert "a local model" in (padded / "model/README.md").read_text()
 

@@ -40,9 +40,9 @@ def test_shuffle_is_seeded_and_replaces_nothing_unasked(tmp_path, fsdd):
     data_shuffle(fsdd, first := tmp_path / "a.json")
     data_shuffle(fsdd, second := tmp_path / "b.json")
     with pytest.raises(EartuneError, match="--overwrite"):
-        data_shuffle(first, first, seed=1)
+        data_shuffle(fsdd, first, seed=1)
     assert first.read_bytes() == second.read_bytes()
-    data_shuffle(first, first, seed=1, overwrite=True)
+    data_shuffle(fsdd, first, seed=1, overwrite=True)
     assert values(first, "audio_filepath") != values(second, "audio_filepath") != values(fsdd, "audio_filepath")
     assert sorted(values(first, "audio_filepath")) == sorted(values(fsdd, "audio_filepath"))
     with pytest.raises(UsageError, match="JSON-lines"):

@@ -56,7 +56,6 @@ def test_rover_overwrites_nothing_and_checks_its_weights(files, tmp_path):
     ("out", "message"),
     [
         ("vote.csv", "JSON-lines"),
-        ("vote.jsonl.gz", "not compressed"),
         ("a/vote", "a: this is not a folder.*another --out"),
         ("old", "absent: there"),
     ],

@@ -1,11 +1,12 @@
 """Which exact base a run or an adapter belongs to."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from eartune.checkpoint.source import locate, model_files
+from eartune.checkpoint.source import MODEL_FOLDER, locate, model_files
 from eartune.core.errors import EartuneError
+from eartune.core.files import cache_folder, read_json, write_json
 from eartune.core.fingerprint import file_fingerprint, fingerprint
 
 _HUB_SNAPSHOT = re.compile(r"/models--([^/]+)/snapshots/([0-9a-f]{40})$")
@@ -24,18 +25,37 @@ class BaseRef:
         name, revision = hub_origin(folder) or (str(folder), None)
         return cls(name, revision, _weights_fingerprint(folder))
 
+    def without_path(self) -> "BaseRef":
+        """For an export, which may be published. This machine remembers where a local base lies."""
+        if self.revision:
+            return self
+        write_json(self._remembered(), {"format_version": 1, "folder": self.name})
+        folder = Path(self.name)
+        return replace(self, name=(folder.parent if folder.name == MODEL_FOLDER else folder).name)
+
     def find(self, recorded_in: Path) -> Path:
-        advice = "If the base has moved, put its folder in this file as `name`."
-        if not self.revision and not Path(self.name).is_dir():
-            raise EartuneError(f"the base model {self.name} is not there. {advice}", recorded_in)
-        folder = locate(self.name, self.revision)
-        if _weights_fingerprint(folder) != self.fingerprint:
-            raise EartuneError(
-                f"{self.name} is not the base that this adapter was trained on: its weights or its config differ. "
-                f"{advice}",
-                recorded_in,
-            )
-        return folder
+        """A local base is looked for by its name, beside and above the file too, and where it was last seen."""
+        places = [self.name] if self.revision else list(filter(Path.is_dir, self._places(recorded_in)))
+        for place in places:
+            try:
+                folder = locate(place, self.revision)
+            except EartuneError:
+                if self.revision:
+                    raise
+            else:
+                if _weights_fingerprint(folder) == self.fingerprint:
+                    return folder
+        cause = f"the base model {self.name} is not there."
+        if places:
+            cause = f"{places[0]} is not the base that this adapter was trained on: its weights or its config differ."
+        raise EartuneError(f"{cause} Put the base beside this folder, or its path in this file as `name`.", recorded_in)
+
+    def _places(self, recorded_in: Path) -> list[Path]:
+        last_seen = [Path(read_json(self._remembered())["folder"])] if self._remembered().is_file() else []
+        return [Path(self.name), *(folder / self.name for folder in recorded_in.resolve().parents), *last_seen]
+
+    def _remembered(self) -> Path:
+        return cache_folder() / "bases" / f"{fingerprint(self.fingerprint)}.json"
 
 
 def hub_origin(folder: Path) -> tuple[str, str] | None:

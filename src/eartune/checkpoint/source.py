@@ -1,5 +1,6 @@
 """Where a checkpoint is, and which files it has."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import orjson
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath, read_json
 from eartune.core.fingerprint import file_fingerprint, fingerprint
-from eartune.core.outputs import RECORD_FILE
+from eartune.core.outputs import RECORD_FILE, spare_inputs
 
 INDEX_FILE = "model.safetensors.index.json"
 # Where a run keeps its model.
@@ -19,7 +20,7 @@ _MAX_HEADER_BYTES = 100_000_000
 _SECONDS_BEFORE_A_BAR = 2
 
 # Neither pickles nor code are ever fetched.
-_FETCHED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model", "*.tiktoken"]
+_FETCHED = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model", "*.tiktoken", "eartune*.npz"]
 _MODEL_FOLDERS = ("encoder", "llm", "llm_backbone", "additional_chat_templates", "*_tokenizer")
 _MODEL_FILES = (
     *("config.json", "*_config.json", "params.json", "eartune*.json", "*.safetensors", INDEX_FILE, "*.jinja"),
@@ -76,6 +77,12 @@ def model_files(folder: Path) -> list[Path]:
     """The files that define a model. Data, notes, code, pickles and checkpoints beside them are not its own."""
     folders = [folder, *(own for name in _MODEL_FOLDERS for own in folder.glob(name))]
     return sorted({file for own in folders for name in _MODEL_FILES for file in own.glob(name) if file.is_file()})
+
+
+def spare_models(outs: Sequence[Path], folders: Iterable[Path]) -> None:
+    """Refuse to write over a file of these models, or of one that an output lies beside, such as an adapter's base."""
+    beside = [folder for folder in {out.parent for out in outs} if any(folder.glob("*.safetensors"))]
+    spare_inputs(outs, (file for folder in [*folders, *beside] for file in model_files(folder)))
 
 
 def model_fingerprint(*folders: Path) -> str:

@@ -20,7 +20,7 @@ from eartune.cli.score import compare, eval, rover, score
 from eartune.cli.serve import serve
 from eartune.cli.synth import synth
 from eartune.cli.transcribe import transcribe
-from eartune.core.errors import EartuneError, UsageError
+from eartune.core.errors import EartuneError, UsageError, explain
 from eartune.core.progress import logger
 
 _VERBS = (
@@ -46,13 +46,27 @@ def _group(verbs: Iterable[Callable[..., None]], **options: Any) -> typer.Typer:
 
 
 def main() -> None:
-    # A scheduler's SIGTERM unwinds like Ctrl-C, so that scratch files go and locks are released.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _stop)
+    # A shell has its background jobs ignore Ctrl-C.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, _stop)
     # Otherwise a second goes on collecting among the objects of torch's modules, as they load and at exit.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
     try:
         build_app()(prog_name="eartune")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (EartuneError, OSError) as error:
-        logger().error(f"Error: {error}")
+        logger().error(f"Error: {explain(error) if isinstance(error, OSError) else error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _stop(number: int, frame: object) -> None:
+    """A scheduler's SIGTERM unwinds like Ctrl-C, so that scratch files go and locks are released.
+
+    Launchers repeat it, which must not break into that. A second Ctrl-C ends the process at once.
+    """
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    raise KeyboardInterrupt

@@ -7,7 +7,8 @@ import typer
 
 import eartune
 from eartune.cli.command import ASKING, Model, Output, arguments, command
-from eartune.core.errors import UsageError
+from eartune.core.errors import IncompleteError, UsageError, printable
+from eartune.core.progress import logger
 
 
 @command(*ASKING, "overwrite", "engine")
@@ -26,12 +27,16 @@ def transcribe(
     formats, alone = chosen_formats(format, out), len(audio) == 1 and not audio[0].is_dir()
     if not (out or as_json or formats in (["txt"], ["json"]) or (alone and len(formats) == 1)):
         raise UsageError("this makes several files. Give a folder for them with --out.")
-    result = eartune.transcribe(**given)
+    try:
+        result = eartune.transcribe(**given)
+    except IncompleteError as error:
+        logger().error(f"Error: {error}")
+        result = error.result
     entries = result["transcripts"]
     if out:
-        lines = [file for entry in entries for file in entry["files"]]
+        lines = [printable(file) for entry in entries for file in entry["files"]]
     elif alone or formats != ["txt"]:
         lines = [render_transcript(entry, formats[0]).removesuffix("\n") for entry in entries]
     else:
-        lines = [f"{entry['audio_filepath']}\t{' '.join(entry['text'].split())}" for entry in entries]
-    return Output(result, "\n".join(lines))
+        lines = [f"{printable(entry['audio_filepath'])}\t{' '.join(entry['text'].split())}" for entry in entries]
+    return Output(result, "\n".join(lines), failed="failed" in result)

@@ -1,9 +1,15 @@
 """Errors that a user can fix. The command line prints them as a sentence, without a traceback."""
 
+import errno
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from os import PathLike
+from typing import Any
+
+# Control characters, and the bytes of a file's name that are not UTF-8.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 
 
 class EartuneError(Exception):
@@ -11,12 +17,20 @@ class EartuneError(Exception):
 
     def __init__(self, message: str, file: str | PathLike[str] | None = None, line: int | None = None) -> None:
         self.message, self.file, self.line = message, file, line
-        place = ", ".join(part for part in (file and str(file), line and f"line {line}") if part)
+        place = ", ".join(part for part in (file and printable(file), line and f"line {line}") if part)
         super().__init__(f"{place}: {message}" if place else message)
 
 
 class UsageError(EartuneError):
     """Options that are missing, unknown or in conflict."""
+
+
+class IncompleteError(EartuneError):
+    """Some of a job's inputs were bad. `result` has what was made of the others."""
+
+    def __init__(self, message: str, result: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 @contextmanager
@@ -26,6 +40,20 @@ def located(file: str | PathLike[str], line: int | None = None) -> Iterator[None
         yield
     except EartuneError as error:
         raise EartuneError(error.message, file, line) from None
+
+
+def explain(error: OSError) -> EartuneError:
+    """A refusal of the system's, as a sentence."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        fix = "Free some disk, then run the same command."
+    else:
+        fix = "Check the path and its permissions." if error.filename else ""
+    return EartuneError(f"{error.strerror or error}. {fix}".strip(), error.filename and str(error.filename))
+
+
+def printable(text: object) -> str:
+    """With escapes for what would break a line or steer a terminal."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
+from eartune.core.errors import printable
+
 T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOG_LINES = 30
@@ -30,7 +32,7 @@ class _Stderr(logging.Handler):
     """Looks the stream up for each message, since a progress bar replaces it while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr, flush=True)
+        print(*map(printable, self.format(record).split("\n")), sep="\n", file=sys.stderr, flush=True)
 
 
 def say(message: str) -> None:
@@ -89,11 +91,12 @@ def progress(label: str, total: int, done: float = 0) -> Iterator[Callable[[floa
     pace = Pace(total, done)
     if sys.stderr.isatty() and logger().isEnabledFor(logging.INFO):
         from rich.console import Console
+        from rich.markup import escape
         from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
         columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), "{task.fields[left]}")
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(label, total=total, completed=int(done), left="")
+            task = bar.add_task(escape(printable(label)), total=total, completed=int(done), left="")
             yield lambda count: bar.update(task, advance=count, left=pace.advance(count, time.monotonic()) or "")
         return
     logged = time.monotonic()

@@ -16,7 +16,7 @@ FORMAT_VERSIONS: dict[Kind, int] = {"run": 2, "report": 1, "model": 1, "adapter"
 # Tensors that a model's file may lack. Each then keeps its initial value, which is how such a model was trained.
 LATER_TENSORS = {"memory.safetensors": ("stride",)}
 # Settings that a run's recipe.yaml may lack, with the values that describe how it ran.
-LATER_SETTINGS = {"connector.head_start": False}
+LATER_SETTINGS = {"connector.head_start": False, "data.balance_dev": False}
 
 # Format 1 put the package's version and all of these settings into fingerprints. The values are its defaults.
 _V1_PACKAGE = "0.1.0"
@@ -53,8 +53,9 @@ def read_stored(path: Path, kind: Kind) -> Any:
     if version > FORMAT_VERSIONS[kind]:
         raise EartuneError(f"a newer eartune wrote this {kind} (format_version {version}). Upgrade eartune.", path)
     with fields_explained(path):
-        if kind == "run" and version == 1:
-            return _run_from_v1(stored)
+        if kind == "run":
+            record = _run_from_v1(stored) if version == 1 else stored
+            return record | {"fingerprint": record["fingerprint"], "inputs": dict(record["inputs"])}
         return _complete_report(stored) if kind == "report" else stored
 
 

@@ -1,19 +1,19 @@
 """Writes examples as a NeMo manifest."""
 
-import gzip
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from eartune.audio.decode import AUDIO_SUFFIXES
 from eartune.core.errors import EartuneError, UsageError
-from eartune.core.files import StrPath, atomic, json_line
-from eartune.core.outputs import claim_file
+from eartune.core.files import StrPath, atomic, write_json_lines
+from eartune.core.outputs import claim_files, spare_inputs
 from eartune.core.records import Example
 from eartune.data.formats.embedded import unpacked_folder
+from eartune.data.sources import source_files
 
-_OTHER_FORMATS = AUDIO_SUFFIXES | {".csv", ".tsv", ".parquet", ".xlsx"}
+_OTHER_FORMATS = AUDIO_SUFFIXES | {".csv", ".tsv", ".parquet", ".xlsx", ".tar", ".safetensors", ".gguf"}
 
 
 def audio_folder_of(manifest: StrPath) -> Path:
@@ -35,16 +35,11 @@ def write_manifest(path: StrPath, examples: Iterable[Example]) -> None:
             audio = str(keep_copy(Path(audio), own_audio))
         return audio.removeprefix(inside)
 
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with atomic(path) as scratch, opener(scratch, "wb") as out:
-        for example in examples:
-            paths = [place(clip.path) for clip in example.audio]
-            try:
-                out.write(json_line({**example.row, "audio_filepath": paths if len(paths) > 1 else paths[0]}))
-            except TypeError as error:
-                raise EartuneError(
-                    f"the row cannot be written as JSON ({error}).", example.file, example.line
-                ) from None
+    def row(example: Example) -> dict[str, Any]:
+        paths = [place(clip.path) for clip in example.audio]
+        return {**example.row, "audio_filepath": paths if len(paths) > 1 else paths[0]}
+
+    write_json_lines(path, map(row, examples))
 
 
 def keep_copy(unpacked: Path, folder: Path) -> Path:
@@ -56,15 +51,26 @@ def keep_copy(unpacked: Path, folder: Path) -> Path:
     return copy
 
 
-def claim_manifest(out: StrPath, overwrite: bool, inputs: Iterable[StrPath] = ()) -> None:
-    if Path(Path(out).name.lower().removesuffix(".gz")).suffix in _OTHER_FORMATS:
-        raise UsageError("the output is a JSON-lines file. End its name in .json or .jsonl.", out)
-    claim_file(out, overwrite, inputs)
+def claim_manifests(outs: Sequence[StrPath], overwrite: bool, sources: Iterable[StrPath | None]) -> None:
+    """For files of JSON lines that are made from the data sets `sources`."""
+    for out in outs:
+        if Path(Path(out).name.lower().removesuffix(".gz")).suffix in _OTHER_FORMATS:
+            raise UsageError("the output is a JSON-lines file. End its name in .json or .jsonl.", out)
+    claim_files(outs, overwrite, (file for source in sources if source for file in source_files(source)))
+
+
+def claim_manifest(out: StrPath, overwrite: bool, *sources: StrPath | None) -> None:
+    claim_manifests([out], overwrite, sources)
+
+
+def audio_paths(examples: Iterable[Example]) -> Iterator[str]:
+    return (clip.path for example in examples for clip in example.audio)
 
 
 def save_manifest(out: StrPath, examples: Sequence[Example]) -> dict[str, Any]:
     """Write the rows, and return the file's entry in a verb's result."""
     if not examples:
         raise EartuneError("no row is left, so nothing was written. Loosen the limits.", out)
+    spare_inputs([out], audio_paths(examples))
     write_manifest(out, examples)
     return {"file": str(out), "rows": len(examples)}

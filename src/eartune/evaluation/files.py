@@ -4,13 +4,15 @@ from pathlib import Path
 from typing import Any, NotRequired, cast
 
 from eartune.checkpoint.info import ModelInfo
-from eartune.checkpoint.source import model_fingerprint
+from eartune.checkpoint.source import model_fingerprint, spare_models
 from eartune.core.errors import UsageError
 from eartune.core.files import StrPath
 from eartune.core.fingerprint import data_fingerprint, fingerprint
-from eartune.core.outputs import claim_file, sole_writer
-from eartune.core.progress import say
+from eartune.core.outputs import sole_writer, spare_inputs
+from eartune.core.progress import say, warn
 from eartune.core.stored import v1_eval_fingerprints
+from eartune.data.lineage import Lineage
+from eartune.data.write import audio_paths, claim_manifest
 from eartune.evaluation.engine import identify_engine
 from eartune.recipe.asking import as_trained, fit_to_data, request_for
 from eartune.recipe.schema import Recipe, without_speed
@@ -23,6 +25,7 @@ from eartune.runs.splits import load_labelled
 class Evaluation(Score):
     skipped_rows: int
     marker_rows: int
+    trained_rows: int
     predictions: str
     prompt: str | None
     decoder: NotRequired[dict[str, Any]]
@@ -34,14 +37,16 @@ def evaluate(
 ) -> Evaluation:
     recipe, task = as_trained(recipe, ModelInfo.load(folder))
     # Whether a file that is there may be replaced is for the store to say.
-    claim_file(out, overwrite=True, inputs=[data])
+    claim_manifest(out, True, data)
+    spare_models([out], [folder])
     checked = load_labelled(data, recipe, task)
+    spare_inputs([out], audio_paths(checked.examples))
     recipe, task = fit_to_data(recipe, task, checked.examples)
     extras: dict[str, Any] = {"decoder": vllm} if (vllm := identify_engine(recipe, task)) else {}
     made_from = model_fingerprint(folder), data_fingerprint(checked.examples)
     earlier = v1_eval_fingerprints(*made_from, recipe.changed(), vllm)
     store = PredictionStore(out, fingerprint(*made_from, prediction_settings(recipe), vllm), earlier, overwrite)
-    with sole_writer(out, out.with_name(f".{out.name}.lock")):
+    with sole_writer(out):
         if (rows := store.finished()) is None or verify:
             from eartune.evaluation.predict import Predictor
 
@@ -55,6 +60,9 @@ def evaluate(
                 rows = predictor.predict(checked.examples, "Decoding", store)
                 extras |= {"decoder": predictor.decoder.settings} if vllm else {}
     left_out = {name: checked.summary[name] for name in ("skipped_rows", "marker_rows")}
+    if trained := sum(Lineage.load(folder).trained_on(checked.examples)):
+        warn(f"The model trained on the audio of {trained:,} of these {len(rows):,} rows, so the score flatters it.")
+    extras["trained_rows"] = trained
     return cast(
         Evaluation, {**score_rows(task, rows), **left_out, "predictions": str(out), "prompt": recipe.prompt, **extras}
     )

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from eartune.data.lineage import copy_lineage
 from eartune.exporters.exporter import Exporter
 from eartune.runs.averaging import selected_checkpoint
 from eartune.runs.run import Run
@@ -15,7 +16,8 @@ class AdapterExporter(Exporter):
     def write(self, run: Run, folder: Path) -> dict[str, Any]:
         from eartune.models.adapt.adapter import write_adapter
 
-        bases = run.bases(required=True)
+        bases = [base.without_path() for base in run.bases(required=True)]
         checkpoint = run.checkpoint(selected_checkpoint(run.report()))
         adapter = write_adapter(checkpoint, run.model, bases, run.recipe(), folder)
-        return {"bases": list(map(asdict, bases)), "peft": adapter.peft_root is not None}
+        copy_lineage(run.model, folder)
+        return {"bases": list(map(asdict, run.bases())), "peft": adapter.peft_root is not None}

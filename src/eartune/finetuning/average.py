@@ -7,6 +7,7 @@ from typing import Any
 from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import EartuneError
 from eartune.core.files import atomic
+from eartune.data.lineage import copy_lineage
 from eartune.data.read import read_examples
 from eartune.evaluation.held_out import for_guard
 from eartune.evaluation.predict import Predictor
@@ -29,7 +30,7 @@ def write_mean(run: Run, weights: Weights, out: Path) -> None:
     recipe = run.recipe().replace({"device": "cpu", "llm.quantize": False})
     files = {run.checkpoint(step_name(step)): weight for step, weight in weights.items() if step != BASE_STEP}
     bases = run.base_folders()
-    with atomic(out.resolve()) as scratch, TemporaryDirectory(prefix=".average", dir=scratch.parent) as temporary:
+    with atomic(out) as scratch, TemporaryDirectory(dir=scratch.parent) as temporary:
         work = Path(temporary)
         if BASE_STEP in weights:
             adapt(base := open_bases(bases, recipe), recipe)
@@ -41,6 +42,7 @@ def write_mean(run: Run, weights: Weights, out: Path) -> None:
         model = load_model(work / "adapter", recipe.for_loading())
         model.export(scratch)
         model.info.save(scratch)
+        copy_lineage(run.model, scratch)
         model.release()
 
 

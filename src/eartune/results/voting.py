@@ -2,14 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from eartune.core.errors import UsageError
 from eartune.core.files import StrPath, write_json_lines
 from eartune.core.progress import track
 from eartune.data.columns import Columns
-from eartune.data.write import claim_manifest
 from eartune.results.predictions import without_answer
 from eartune.results.reading import PredictionFile, grade_files, read_in_step
 from eartune.results.sampling import choose_resampler
@@ -19,12 +16,6 @@ from eartune.text.normalizers import Normalizer
 from eartune.text.voting import vote
 
 MAX_SYSTEMS = 64
-
-
-def claim_vote(out: StrPath, overwrite: bool, inputs: Sequence[StrPath]) -> None:
-    if Path(out).suffix.lower() == ".gz":
-        raise UsageError("The vote is not compressed. End its name in .jsonl.", out)
-    claim_manifest(out, overwrite, inputs)
 
 
 def vote_files(

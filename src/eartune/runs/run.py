@@ -8,7 +8,7 @@ from typing import Any
 from eartune.checkpoint.base_ref import BaseRef
 from eartune.checkpoint.source import MODEL_FOLDER
 from eartune.core.errors import EartuneError
-from eartune.core.files import StrPath, read_json, remove, write_json
+from eartune.core.files import StrPath, read_json, write_json
 from eartune.core.fingerprint import fingerprint
 from eartune.core.outputs import WorkFolder
 from eartune.core.progress import say
@@ -18,7 +18,7 @@ from eartune.recipe.resolved import Resolved
 from eartune.recipe.schema import Recipe, without_speed
 from eartune.results.report import Report
 from eartune.results.store import PredictionStore
-from eartune.runs.averaging import best_steps, checkpoints_to_keep, step_name
+from eartune.runs.averaging import BASE_STEP, best_steps, checkpoints_to_keep, step_name
 from eartune.runs.verdict import with_verdict
 
 
@@ -97,6 +97,7 @@ class Run(WorkFolder):
         if report["verdict"]["exported"] and not self.model.is_dir():
             cause = "this run is finished, but its model/ is gone."
             raise EartuneError(f"{cause} Put it back, or choose another --out.", self.folder)
+        self._remove_spent_checkpoints(report)
         say("This run is finished already.")
         return report
 
@@ -131,12 +132,16 @@ class Run(WorkFolder):
         save_recipe(resolved, self._recipe_file)
 
     def finish(self, report: Report) -> None:
-        """Mark the run as finished. It has no more use for its optimizer, or for checkpoints that no verb asks for."""
+        """Mark the run as finished."""
         write_json(self.report_file, report)
-        kept = checkpoints_to_keep(report)
-        for file in self.checkpoints.glob("*"):
-            if file.stem not in kept:
-                remove(file)
+        self._remove_spent_checkpoints(report)
+
+    def _remove_spent_checkpoints(self, report: Report) -> None:
+        """The state to resume from goes last, so that it tells of a stop before this was done."""
+        if self.checkpoint("resume").exists():
+            own = {step_name(step) for step in (BASE_STEP, *best_steps(report))}
+            for name in [*sorted(own - checkpoints_to_keep(report)), "resume"]:
+                self.checkpoint(name).unlink(missing_ok=True)
 
     def free_bytes(self) -> int:
         """On its disk, counting the weights that it holds already as free."""

@@ -72,7 +72,7 @@ def conventions_render(
     """
     if not 1 <= copies <= _MOST_COPIES:
         raise UsageError(f"--copies must be from 1 to {_MOST_COPIES}, not {copies}.")
-    claim_manifest(out, overwrite, inputs=[source, like or source])
+    claim_manifest(out, overwrite, source, like)
     asking: dict[str, Any] = {"styles": styles, "only": only, "prompt": prompt, "language": language}
     own = conventions_infer(source, columns=columns, **asking)
     aim = conventions_infer(like, **asking) if like else own

@@ -22,7 +22,7 @@ from eartune.data.select import matching, sample
 from eartune.data.sources import source_path
 from eartune.data.split import hold_out_shares
 from eartune.data.templates import fill
-from eartune.data.write import audio_folder_of, claim_manifest, save_manifest
+from eartune.data.write import audio_folder_of, claim_manifest, claim_manifests, save_manifest
 
 _MOST_LABELS = 1000
 DEFAULT_SPEEDS = (0.9, 1.0, 1.1)
@@ -72,7 +72,7 @@ def data_convert(
 
     Unless the source names its splits, they are all written, and stay marked.
     """
-    claim_manifest(out, overwrite)
+    claim_manifest(out, overwrite, source)
     checked = load_checked(source, target_field=None, columns=columns, skip_bad=skip_bad, every_split=True)
     for example, samples in zip(checked.examples, checked.samples, strict=True):
         example.row["duration"] = example.row.get("duration") or sum(samples) / SAMPLE_RATE
@@ -99,8 +99,10 @@ def data_split(
         raise UsageError("--dev and --test are shares, such as 0.1, and must add up to between 0 and 1.")
     shares = {name: share for name, share in (("test", test), ("dev", dev)) if share}
     files = {name: Path(out, f"{name}.json") for name in ("train", *shares)}
-    for file in files.values():
-        claim_manifest(file, overwrite)
+    claim_manifests(list(files.values()), overwrite, [source])
+    for name in ("dev", "test"):
+        if name not in files and (stale := Path(out, f"{name}.json")).exists():
+            raise EartuneError("this is from another split, and its rows may now be in train. Remove it.", stale)
     splits, notes = hold_out_shares(read_examples(source, columns), shares, seed, stratify, by)
     return {"splits": {name: save_manifest(files[name], examples) for name, examples in splits.items()}, "notes": notes}
 
@@ -109,7 +111,7 @@ def data_shuffle(
     source: StrPath, out: StrPath, *, seed: int = 0, columns: Columns | None = None, overwrite: bool = False
 ) -> dict[str, Any]:
     """Write every row once, in random order."""
-    claim_manifest(out, overwrite)
+    claim_manifest(out, overwrite, source)
     examples = read_examples(source, columns)
     return save_manifest(out, [examples[index] for index in seeded(seed).permutation(len(examples))])
 
@@ -130,7 +132,7 @@ def data_subset(
     require_positive(rows=rows, hours=hours)
     if rows is None and hours is None and (per or not where):
         raise UsageError("say how much to keep, with --rows or --hours.")
-    claim_manifest(out, overwrite)
+    claim_manifest(out, overwrite, source)
     wanted = {field: listed(values) for field, values in (where or {}).items()}
     return save_manifest(out, sample(matching(read_examples(source, columns), wanted), seed, rows, hours, per))
 
@@ -147,8 +149,8 @@ def data_mix(
     """Write a shuffled blend of sources such as "a.json:0.6". A set that is too small for its share is repeated."""
     if isinstance(sources, str | os.PathLike) or not sources or (rows is not None and not 0 < rows <= MOST_ROWS):
         raise UsageError(f"a mix needs a list of sources, and from 1 to {MOST_ROWS:,} rows.")
-    claim_manifest(out, overwrite)
     paths, weights = zip(*(parse_weighted(os.fspath(source)) for source in sources), strict=True)
+    claim_manifest(out, overwrite, *paths)
     sets = read_each(paths, columns)
     sizes, pool = list(map(len, sets)), [example for examples in sets for example in examples]
     mixed, ids = [], UniqueNames()
@@ -182,7 +184,7 @@ def data_prompt(
     choices = listed(templates)
     if not choices:
         raise UsageError("give at least one --template.")
-    claim_manifest(out, overwrite)
+    claim_manifest(out, overwrite, source, labels_from)
     sets = read_each([source, labels_from] if labels_from else [source], columns)
     examples, shared = sets[0], {}
     if any("{labels}" in template for template in choices):
@@ -213,7 +215,7 @@ def data_perturb(
     """Write each row once for each speed, with white noise at `snr` decibels if that is given."""
     if not speeds or not all(0.5 <= speed <= 2 for speed in speeds) or not -20 <= (snr or 0) <= 100:
         raise UsageError("--speed must be from 0.5 to 2, and --snr from -20 to 100.")
-    claim_manifest(out, overwrite)
+    claim_manifest(out, overwrite, source)
     checked = load_checked(source, target_field=None, columns=columns, skip_bad=skip_bad)
     copies: list[Example] = []
     for speed in dict.fromkeys(speeds):

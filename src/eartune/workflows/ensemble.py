@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+from eartune.checkpoint.source import spare_models
 from eartune.core.errors import UsageError
 from eartune.core.files import StrPath
-from eartune.core.outputs import sole_writer
+from eartune.core.outputs import sole_writer, spare_inputs
 from eartune.core.progress import warn
 from eartune.data.check import load_checked
+from eartune.data.write import audio_paths, claim_manifest
 from eartune.evaluation.ensemble import Ensemble
 from eartune.recipe.load import Options, recipe_from_options
 from eartune.results.compare import compare_files
-from eartune.results.voting import claim_vote, vote_files
+from eartune.results.voting import vote_files
 from eartune.tasks.registry import get_task
 
 
@@ -29,7 +31,7 @@ def ensemble(
 
     With references, the result compares the vote with the best single decode at normal speed.
     """
-    claim_vote(out := Path(out), overwrite, [data])
+    claim_manifest(out := Path(out), overwrite, data)
     asked = recipe_from_options(options)
     if asked.engine != "builtin" or asked.task not in (None, "asr"):
         raise UsageError("ensemble transcribes with the built-in engine. Run `eval` for each model, and then `rover`.")
@@ -38,6 +40,8 @@ def ensemble(
     checked = load_checked(
         data, target_field=asked.target_field, columns=asked.data.columns, skip_bad=asked.data.skip_bad
     )
+    spare_models([out], members.models.values())
+    spare_inputs([out], audio_paths(checked.examples))
     for warning in checked.summary["warnings"]:
         warn(warning)
     if any(task.target_field in example.row for example in checked.examples):
@@ -45,7 +49,7 @@ def ensemble(
             task.example_reference(example)
 
     folder = out.with_name(f"{out.stem}_members")
-    with sole_writer(out, folder / ".lock"):
+    with sole_writer(out):
         decodes = members.decode(checked.examples, asked, folder)
         vote = vote_files([each["file"] for each in decodes], out, task, [1.0] * len(decodes))
     vote["systems"] = systems = [each | system for each, system in zip(decodes, vote["systems"], strict=True)]

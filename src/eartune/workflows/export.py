@@ -19,8 +19,8 @@ def export(run: StrPath, out: StrPath, *, format: str) -> dict[str, Any]:
         raise UsageError(f"there is no export format {format!r}. {suggest(format, EXPORTERS)}")
     finished, exporter, out = Run.finished(run), EXPORTERS[format], Path(out)
     claim_folder(out, merged := locate(run))
-    with atomic(out.resolve()) as scratch:
+    with atomic(out) as scratch:
         details = exporter.write(finished, scratch) | {"served": exporter.is_served}
         write_model_card(finished.report(), finished.bases(), scratch, exporter)
-    size = sum(file.stat().st_size for file in out.rglob("*") if file.is_file())
+        size = sum(file.stat().st_size for file in scratch.rglob("*") if file.is_file())
     return {"out": str(out), "format": format, "family": family_of(merged).name, "bytes": size, **details}

@@ -45,10 +45,10 @@ def probe(
     if not scorer.scores_labels:
         raise UsageError(f"a probe gives one label for each row, so it cannot do {scorer.name}. Use finetune.")
 
-    with sole_writer(out, out.resolve().with_name(f".{out.resolve().name}.lock")):
+    with sole_writer(out):
         claim_folder(out)
         checks = Checks()
-        splits = load_splits(sources, {"dev": dev, "test": test}, scorer, recipe, checks)
+        splits = load_splits(sources, {"dev": dev, "test": test}, scorer, recipe, checks, [folder])
         recipe, scorer = fit_to_training(recipe, scorer, splits.train)
         if len(splits.train) > _MOST_ROWS:
             checks.add("size", "warning", f"The probe is fitted on a sample of {_MOST_ROWS:,} training rows.")
@@ -64,9 +64,10 @@ def probe(
             kinds.append("scores")
         encoder = probe_encoder(frozen)
         fitter = ProbeFitter(frozen, splits, scorer, recipe, encoder, encoder)
-        with atomic(out.resolve()) as scratch:
+        with atomic(out) as scratch:
             fitted, figures = fitter.fit(kinds, _MOST_ROWS, scratch / "predictions")
             fitted.save(scratch, folder)
+            splits.lineage().save(scratch)
             asking = {name: getattr(recipe, name) for name in ("target_field", "prompt", "system_prompt", "language")}
             ModelInfo(task=scorer.name, labels=list(fitted.labels), positive=recipe.positive, **asking).save(scratch)
     return {"out": str(out), "task": scorer.name, **figures, "checks": checks}

@@ -7,7 +7,8 @@ from typing import Any
 from eartune.core.errors import UsageError
 from eartune.core.files import StrPath
 from eartune.data.columns import Columns
-from eartune.results.voting import MAX_SYSTEMS, claim_vote, vote_files
+from eartune.data.write import claim_manifest
+from eartune.results.voting import MAX_SYSTEMS, vote_files
 from eartune.tasks.registry import get_task
 
 
@@ -27,6 +28,6 @@ def rover(
         raise UsageError(f"Voting takes from 2 to {MAX_SYSTEMS} prediction files.")
     if len(weights) != len(predictions) or not all(0 < weight < math.inf for weight in weights):
         raise UsageError(f"Give one positive --weight for each of the {len(predictions)} files, or none.")
-    claim_vote(out, overwrite, predictions)
+    claim_manifest(out, overwrite, *predictions)
     task = get_task("asr", target_field=target_field, normalizer=normalizer)
     return vote_files(predictions, out, task, weights, columns)

@@ -43,7 +43,7 @@ def write_adapter(checkpoint: Path, merged: Path, bases: Sequence[BaseRef], reci
         rank = next(len(tensor) for name, tensor in tensors.items() if ".lora_A." in name)
         config = {
             "peft_type": "LORA",
-            "base_model_name_or_path": bases[0].name,
+            "base_model_name_or_path": bases[0].name if bases[0].revision else None,
             "revision": bases[0].revision,
             "r": rank,
             "lora_alpha": alpha * rank / recipe.lora.rank,

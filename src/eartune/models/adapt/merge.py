@@ -4,7 +4,7 @@ import math
 import shutil
 from collections.abc import Callable, Mapping, Set
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import orjson
@@ -105,11 +105,23 @@ def rewrite_checkpoint(base: Path, folder: Path, changed: Mapping[str, WeightDel
     for file in [*model_files(base), *base.glob("LICENSE*")]:
         if file.suffix != ".safetensors" and file.name != INFO_FILE:
             (folder / file.relative_to(base)).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, folder / file.relative_to(base))
+            shutil.copyfile(file, copy := folder / file.relative_to(base))
+            if file.name.endswith("config.json") and (config := read_config(file)) != _without_paths(config):
+                write_json(copy, _without_paths(config))
     sizes = [_rewrite_shard(file, folder / file.name, changed, dtype) for file in weight_files(base)]
     if (folder / INDEX_FILE).is_file():
         index = read_config(folder / INDEX_FILE)
         write_json(folder / INDEX_FILE, index | {"metadata": index.get("metadata", {}) | {"total_size": sum(sizes)}})
+
+
+def _without_paths(config: Any) -> Any:
+    """Transformers notes where a model was loaded from, and never reads that. An export may be published."""
+    if not isinstance(config, dict):
+        return config
+    noted = {
+        key for key in config if key.endswith(("name_or_path", "_file")) and PureWindowsPath(str(config[key])).root
+    }
+    return {key: _without_paths(value) for key, value in config.items() if key not in noted}
 
 
 def _trained(module: nn.Module) -> dict[str, WeightDelta]:
