@@ -62,7 +62,10 @@ def load_recipe(file: StrPath | None = None, *overrides: Mapping[str, Any] | Non
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"][:2])).removeprefix("speed.")
-        raise EartuneError(f"{name} cannot be {problem['input']!r}. {problem['msg']}.", *places[name]) from None
+        # The error may be about one item of a list.
+        name = name if name in places else name.partition(".")[0]
+        message = f"{name} cannot be {problem['input']!r:.100}. {problem['msg']}."
+        raise EartuneError(message, *places.get(name, (file, None))) from None
 
 
 def recipe_from_options(options: Mapping[str, Any], **more: Any) -> Recipe:
@@ -89,9 +92,12 @@ def _read_settings(path: Path, known: Mapping[str, Any]) -> Iterator[tuple[str, 
         raise EartuneError("this is over 1 MB, too large for a recipe. Check the path given to --recipe.", path)
     try:
         document = YAML().load(path)
-    except YAMLError as error:
+    except RecursionError:
+        raise EartuneError("cannot read the recipe: its lists or mappings are nested too deeply.", path) from None
+    # A value that only looks like a date or a number, such as 2025-13-01, fails with Python's own errors.
+    except (YAMLError, ValueError, TypeError, LookupError) as error:
         mark = getattr(error, "problem_mark", None)
-        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
         advice = "Save it as UTF-8 YAML, with plain spaces: no tabs, and no no-break spaces from a web page."
         raise EartuneError(f"cannot read the recipe: {cause}. {advice}", path, mark and mark.line + 1) from None
     if not isinstance(document, Mapping | None):

@@ -1,5 +1,6 @@
 """Kaldi data folders: `wav.scp`, with `text`, `segments`, `utt2spk`, `utt2lang` and `spk2gender` where present."""
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -70,4 +71,4 @@ def _audio_path(value: str, folder: Path) -> str:
         raise EartuneError("wav.scp points into an ark archive. Extract it with wav-copy, and give the files' paths.")
     # Kaldi starts a relative path at the recipe's root, which is usually two levels above `data/train`.
     places = [start / value for start in (folder, folder.resolve().parent.parent, Path.cwd())]
-    return str(next((place for place in places if place.is_file()), places[0]).absolute())
+    return str(next(filter(os.path.isfile, places), places[0]).absolute())

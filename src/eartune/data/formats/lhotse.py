@@ -13,7 +13,7 @@ _SAVE_FIRST = "Write its audio to a file first, with CutSet.save_audios."
 def flatten_cut(cut: Row, folder: Path) -> Row:
     try:
         return {"id": cut["id"], **_audio(cut, folder), **_labels(cut)}
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError, OSError) as error:
         raise EartuneError(f"this is not a complete Lhotse cut ({error!r}). Write it again with Lhotse.") from None
 
 

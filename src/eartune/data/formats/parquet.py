@@ -37,14 +37,17 @@ def parquet_rows(file: Path, columns: Columns, *, with_audio: bool = True) -> It
             for batch in table.iter_batches(_ROWS_IN_BATCH, columns=wanted):
                 for row in batch.to_pylist():
                     yield row | {name: _named(row[name], names) for name, names in classes.items() if name in row}
-    except (pyarrow.ArrowException, OSError, orjson.JSONDecodeError) as error:
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         raise EartuneError(f"the parquet file cannot be read ({error}). Download it again.", file) from None
 
 
 def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
-    features = orjson.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features", {})
-    inner = {name: spec.get("feature", spec) for name, spec in features.items() if isinstance(spec, dict)}
-    return {name: spec["names"] for name, spec in inner.items() if spec.get("_type") == "ClassLabel"}
+    try:
+        features = orjson.loads(metadata.get(b"huggingface", b"{}")).get("info", {}).get("features", {})
+        inner = {name: spec.get("feature", spec) for name, spec in features.items() if isinstance(spec, dict)}
+        return {name: list(spec["names"]) for name, spec in inner.items() if spec.get("_type") == "ClassLabel"}
+    except (AttributeError, KeyError, TypeError):
+        raise ValueError("its names of classes are damaged") from None
 
 
 def _named(number: Any, names: list[str]) -> Any:
