@@ -83,7 +83,7 @@ def test_deep_nesting_is_named_by_its_line(tmp_path, depth, form):
     file = tmp_path / "a.json"
     file.write_text("\n" + form.format(json.dumps(row).replace("null", "[" * depth + "]" * depth)))
     for verb in (lambda: eartune.data_shuffle(file, tmp_path / "out.json"), lambda: eartune.score(file)):
-        with pytest.raises(EartuneError, match="line 2: .*nested over 100 deep"):
+        with pytest.raises(EartuneError, match=r"line 2: .*nested over 100 deep"):
             verb()
 
 

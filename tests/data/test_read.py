@@ -7,19 +7,13 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 import soundfile
+from laid_out import write_files
 
 from eartune.audio.decode import load_audio
 from eartune.core.errors import EartuneError
 from eartune.core.records import AudioRef
 from eartune.data.read import read_examples, read_source
 from eartune.data.write import write_manifest
-
-
-def write_files(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(content, newline="")
-    return folder
 
 
 def same_samples(example, path):
@@ -68,6 +62,7 @@ def test_usual_columns_in_any_case_and_chosen_ones(tmp_path, clips):
         ('audio,offset,duration\na.wav,"1,234",2\n', "decimals or thousands"),
         ("audio,duration\na.wav,-1\n", "not a time"),
         ("audio,start,end\na.wav,2,1\n", "ends before"),
+        ("audio,start,end\na.wav,,1\n", "an end but no start"),
         ("audio,text\n,a\n", "must be a file's path"),
         ("audio,text\ns3://bucket/a.wav,a\n", "never fetched"),
         ("audio,text\n", "no rows"),

@@ -67,13 +67,15 @@ def load_checked(
     columns: Columns | None = None,
     skip_bad: bool = False,
     transcripts: bool = True,
+    folder_as_text: bool = False,
     every_split: bool = False,
 ) -> Checked:
     """Read and check a data set. Bad rows raise one error that names them all, unless `skip_bad`.
 
     `transcripts=False` says that `text` is an answer, which may be longer than its audio could hold.
+    `folder_as_text` lets a label that is a folder's name serve as `text` too, for a task whose answers are not prose.
     """
-    checked = check_source(source, target_field, columns, transcripts, every_split)
+    checked = _check(read_source(source, columns, every_split), target_field, transcripts, folder_as_text)
     summary = checked.summary
     problems = [(problem["line"], problem["message"]) for problem in summary["problems"]]
     if problems and not (skip_bad and checked.examples):
@@ -83,22 +85,20 @@ def load_checked(
         raise EartuneError("every row holds a scoring marker, so none is left.", summary["file"])
     if problems:
         summary["skipped_rows"] = len(problems)
-        summary["warnings"].insert(
-            0, f"{count_of(len(problems), 'row')} skipped as bad: {_lines([line for line, _ in problems])}."
-        )
+        lines = _lines([line for line, _ in problems])
+        summary["warnings"].insert(0, f"{count_of(len(problems), 'row')} skipped as bad: {lines}.")
     return checked
 
 
-def check_source(
-    source: StrPath,
-    target_field: str | None,
-    columns: Columns | None = None,
-    transcripts: bool = True,
-    every_split: bool = False,
+def check_source(source: StrPath, target_field: str | None, columns: Columns | None = None) -> Checked:
+    """Like `load_checked`, but bad rows are only listed in the summary, and no split need be chosen."""
+    return _check(read_source(source, columns, every_split=True), target_field)
+
+
+def _check(
+    reading: Reading, target_field: str | None, transcripts: bool = True, folder_as_text: bool = False
 ) -> Checked:
-    """Like `load_checked`, but bad rows are only listed in the summary."""
-    reading = read_source(source, columns, every_split)
-    if reading.labelled_by_folder and not transcripts:
+    if reading.labelled_by_folder and folder_as_text:
         for example in reading.examples:
             example.row["text"] = example.row.get("label")
     if target_field and reading.examples:

@@ -24,7 +24,7 @@ _SPREADSHEET_ERROR = re.compile(
     r"|Err:\d{3}"
 )
 _QWEN_MARK = "<asr_text>"
-_QWEN_PREFIX = re.compile(rf"\s*language ([\w ,-]{{1,40}}){_QWEN_MARK}")
+_QWEN_PREFIX = re.compile(rf"\s*language\s([\w\s,-]{{1,40}}){_QWEN_MARK}")
 _CONTROL_TOKEN = re.compile(rf"<\|[^\s|<>]{{1,40}}\|>|{_QWEN_MARK}")
 
 
@@ -42,8 +42,9 @@ def structured(value: Any) -> Any:
     """A table holds a list as JSON, or as Python wrote it. Other text, such as "[noise]", stays text."""
     if not isinstance(value, str) or not _LIST_OR_OBJECT.match(value):
         return value
+    text = value.replace("\xa0", " ").strip()
     try:
-        return orjson.loads(value) if "'" not in value.partition('"')[0] else ast.literal_eval(value.strip())
+        return orjson.loads(text) if "'" not in text.partition('"')[0] else ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return value
 
@@ -101,6 +102,8 @@ def coerce_text(row: Row) -> None:
 def coerce_slice(row: Row) -> tuple[float, float | None, int | None]:
     """The clip's offset, duration and channel. Without an offset it is the whole file, whatever is declared."""
     sliced = row.get("offset") not in (None, "")
+    if not sliced and "offset" in row and row.get("end") not in (None, ""):
+        raise EartuneError("the segment has an end but no start. Fill it in, with 0 if that is meant.")
     duration = _seconds(row, "duration", sliced)
     offset = _seconds(row, "offset", sliced)
     if offset is not None and (end := _seconds(row, "end", sliced)) is not None:

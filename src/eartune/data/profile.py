@@ -69,7 +69,7 @@ def preview(examples: Sequence[Example], seconds: Sequence[float], target_field:
     """The size of each split, if there are several, and the first rows of each as they were understood."""
     names = splits_of(examples)
     sizes: dict[str, dict[str, float]] = {name: {"rows": 0, "seconds": 0} for name in names}
-    first_rows = []
+    first_rows: list[dict[str, Any]] = []
     for example, length, name in zip(examples, seconds, names, strict=True):
         size = sizes[name]
         size["rows"], size["seconds"] = size["rows"] + 1, size["seconds"] + length

@@ -18,7 +18,7 @@ from eartune.data.fields import coerce_slice, coerce_text
 from eartune.data.formats.embedded import TarredShards, stored_path
 from eartune.data.formats.lines import Row
 from eartune.data.formats.listing import describe_unread
-from eartune.data.problems import bad_rows_error, count_of
+from eartune.data.problems import bad_rows_error
 from eartune.data.scan import Scan, columns_by_source
 from eartune.data.sources import Part
 from eartune.data.unread import unread_files
@@ -36,12 +36,9 @@ class Reading:
     problems: list[tuple[int, str]] = field(default_factory=list)
     skipme_rows: int = 0
     unread_files: int = 0
+    notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     labelled_by_folder: bool = False
-
-    @property
-    def notes(self) -> list[str]:
-        return [f"Left out {count_of(self.skipme_rows, 'row')} marked _skipme."] if self.skipme_rows else []
 
     def add_problem(self, file: str, line: int, error: EartuneError) -> None:
         self.problems.append((line, str(error) if file == self.file else f"{file}: {error}"))
@@ -77,8 +74,9 @@ def read_source(source: StrPath, columns: Columns | None = None, every_split: bo
                     reading.examples.append(build(line, row))
                 except EartuneError as error:
                     reading.add_problem(part.file, line, error)
+            reading.warnings += part.warnings
     scan.require_columns()
-    reading.skipme_rows = scan.skipme_rows
+    reading.skipme_rows, reading.notes = scan.skipme_rows, scan.describe_left_out()
     if unread := unread_files(scan, reading.examples):
         reading.unread_files = len(unread)
         reading.warnings.append(describe_unread(unread))

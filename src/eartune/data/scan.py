@@ -1,6 +1,7 @@
 """The rows of a source's chosen splits, under the manifest's names."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
@@ -23,10 +24,12 @@ from eartune.data.formats.hub import HUB_PREFIX
 from eartune.data.formats.label_studio import may_hold_regions, region_rows
 from eartune.data.formats.lhotse import CUT_TYPES, flatten_cut
 from eartune.data.formats.lines import NumberedRows, Row
+from eartune.data.problems import count_of
 from eartune.data.sources import Part, open_source
 from eartune.data.split_names import ALL, UNASSIGNED, choice_error, parse_source, split_column, split_in
 
 MOST_ROWS = 20_000_000
+_SPLITS_NAMED = 20
 
 
 class _Layout(NamedTuple):
@@ -53,6 +56,7 @@ class Scan:
         self.parts = {name: self.source.parts[name] for name in self._chosen}
         self.file = next(iter(self.parts.values())).file if len(self.parts) == 1 else self.path
         self.skipme_rows = 0
+        self.other_rows: Counter[str] = Counter()
         # Rows mostly share their keys, so what the keys mean is worked out once.
         self._layouts: dict[tuple[str, ...], _Layout] = {}
 
@@ -65,6 +69,13 @@ class Scan:
             ):
                 break
         return self._column_names()
+
+    def describe_left_out(self) -> list[str]:
+        """Rows of other splits are counted too, because a misspelt split is one of them."""
+        notes = [f"Left out {count_of(self.skipme_rows, 'row')} marked _skipme."] if self.skipme_rows else []
+        if others := [f"{name} ({count_of(rows, 'row')})" for name, rows in self.other_rows.items()]:
+            notes.append(f"Left out the other splits: {', '.join(others[:_SPLITS_NAMED])}.")
+        return notes
 
     def require_columns(self) -> None:
         if self._layouts:
@@ -87,6 +98,7 @@ class Scan:
                 found.add(split := split_in(column, row[column]) if column else UNASSIGNED)
                 is_output = "pred_text" in row
                 if is_filtered and split not in wanted:
+                    self.other_rows[split] += 1
                     continue
                 if is_marked:
                     row["split"] = name if split in (name, UNASSIGNED) else f"{name}/{split}"
@@ -103,7 +115,7 @@ class Scan:
                     yield line, error
         unknown = min(wanted - found - {ALL}, default=None)
         # Predictions were pooled, if at all, when they were asked for.
-        if unknown or (len(found) > 1 and not wanted and not is_output):
+        if (unknown and found) or (len(found) > 1 and not wanted and not is_output):
             within = f"{name}/" if len(self.source.parts) > 1 else ""
             raise choice_error(self.path, found, unknown, within)
 

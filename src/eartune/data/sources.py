@@ -47,6 +47,8 @@ class Part:
     file: str
     folder: Path
     rows: NumberedRows
+    # Complete once the rows have been read.
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -97,9 +99,9 @@ def open_source(source: str, columns: Columns) -> Source:
 def _open_file(path: Path, columns: Columns) -> Part:
     file, folder, suffix = str(path), path.parent.resolve(), path.suffix.lower()
     if path.name == "wav.scp":
-        return Part(
-            str(segments if (segments := path.with_name("segments")).exists() else path), folder, read_kaldi(folder)
-        )
+        warnings: list[str] = []
+        numbered = segments if (segments := path.with_name("segments")).exists() else path
+        return Part(str(numbered), folder, read_kaldi(folder, warnings), warnings)
     if suffix == ".parquet":
         return Part(file, folder, read_parquet([path], columns))
     if is_audio(path):
@@ -166,6 +168,9 @@ def _manifests(files: list[Path]) -> dict[str, Path]:
     """Files such as train.json. The test.json beside a test.wav, or test.words.json beside test.json, is not one."""
     top = [file for file in files if len(file.parts) == 1]
     stems = {file: found[1] for file in top if (found := _MANIFEST.fullmatch(file.name)) and split_kind(found[1])}
+    # An eval.jsonl or a test_results.csv alone is more likely to be about the audio than to list it.
+    if len(kinds := set(map(split_kind, stems.values()))) < 2 and "train" not in kinds:
+        return {}
     recordings, uses = {file.stem for file in filter(is_audio, top)}, Counter(stems.values())
     return _named(
         {

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -32,7 +33,7 @@ def split_kind(name: str) -> str | None:
 @lru_cache(maxsize=1024)
 def split_name(written: str) -> str:
     """A name that can follow the # of a source, in any shell."""
-    name = re.sub(r"[^\w./-]+", "_", written.strip().lower())
+    name = re.sub(r"[^\w./-]+", "_", unicodedata.normalize("NFKC", written).strip().rstrip(".").lower())
     return f"{name}_" if name == ALL else name or UNASSIGNED
 
 

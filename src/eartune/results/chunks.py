@@ -28,10 +28,10 @@ def join_chunks(task: Task, rows: Sequence[Row]) -> Joined | None:
     for index, row in enumerate(rows):
         parents.setdefault(index if row.get("parent_id") in (None, "") else str(row["parent_id"]), []).append(index)
     references = [[text for index in own if (text := rows[index].get(task.target_field))] for own in parents.values()]
-    if any(text != texts[0] for texts in references for text in texts):
+    if any(text != texts[0] and str(text).split() != str(texts[0]).split() for texts in references for text in texts):
         return None
     places = for_each_row(_place, rows)
-    # The leaderboard stores an empty output as null.
+    # The leaderboard takes null for an empty output.
     outputs = for_each_row(lambda row: "" if row.get("pred_text", "") is None else output_of(row).strip(), rows)
     joined, gapped = Joined([], [], []), []
     for (parent, own), texts in zip(parents.items(), references, strict=True):

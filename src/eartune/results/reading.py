@@ -19,7 +19,10 @@ from eartune.results.score import Graded, grade
 from eartune.tasks.task import RowError, Task, for_each_row
 
 _OUTPUT_NAMES = ("pred_text", "prediction", "hypothesis", "pred", "hyp")
-_OTHER_FIELDS = ("finish_reason", "label_score", "scores", "entities", "synthetic", "model_labelled")
+_OTHER_FIELDS = (
+    *("finish_reason", "label_score", "scores", "entities", "synthetic", "model_labelled"),
+    *("parent_id", "chunk_index"),
+)
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,7 @@ def load_labelled(source: StrPath, recipe: Recipe, task: Task, warnings: list[st
         columns=options.columns,
         skip_bad=options.skip_bad,
         transcripts=task.transcribes,
+        folder_as_text=not task.running_text,
     )
     for note in checked.summary["notes"]:
         say(f"{source}: {note}")

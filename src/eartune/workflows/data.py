@@ -37,7 +37,7 @@ def data_check(
 ) -> dict[str, Any]:
     """Describe a data set and list its bad rows. With `train`, also tell how it differs from that set."""
     chosen = columns_by_source([source] if train is None else [source, train], columns)
-    checked = check_source(source, target_field, chosen[0], every_split=True)
+    checked = check_source(source, target_field, chosen[0])
     if train is not None:
         training = read_examples(train, chosen[1])
         closed_labels = target_field is not None and group_sizes(training, target_field) is not None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from eartune.core.errors import EartuneError
 from eartune.data.formats.lines import NumberedRows, Row, read_lines
+from eartune.data.problems import count_of
 
 # Those after the sixth repeat the others, or hold features.
 KALDI_FILES = (
@@ -20,12 +21,14 @@ class Entry(NamedTuple):
     value: str
 
 
-def read_kaldi(folder: Path) -> NumberedRows:
+def read_kaldi(folder: Path, warnings: list[str]) -> NumberedRows:
     """Rows are numbered by their line in `segments`, or else in `wav.scp`."""
     recordings, segments, texts, speakers, languages, genders = (
         read_entries(folder / name) for name in KALDI_FILES[:6]
     )
     utterances = segments or recordings
+    if segments and (uncut := recordings.keys() - {"".join(entry.value.split()[:1]) for entry in segments.values()}):
+        warnings.append(f"No segment is cut from {count_of(len(uncut), 'recording')} of wav.scp, such as {min(uncut)}.")
     for name, (line, value) in utterances.items():
         try:
             row = _segment(value, recordings, folder) if segments else {"audio_filepath": _audio_path(value, folder)}

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from eartune.core.errors import EartuneError
+from eartune.data.columns import plain
 from eartune.data.fields import structured
 from eartune.data.formats.lines import Row
 from eartune.data.problems import count_of
@@ -13,7 +14,7 @@ _REGION_KEYS = {"start", "end", "channel", "labels", "original_length"}
 
 def may_hold_regions(names: tuple[str, ...]) -> bool:
     """A NeMo manifest's lists are metadata."""
-    return "audio_filepath" not in names and not {"annotation_id", "label", "labels"}.isdisjoint(names)
+    return "audio_filepath" not in names and not {"annotation_id", "label", "labels"}.isdisjoint(map(plain, names))
 
 
 def region_rows(row: Row) -> Iterable[Row]:
