@@ -134,6 +134,11 @@ def test_a_column_of_splits_within_a_folder(tmp_path):
     assert texts(f"{tmp_path}#cs/test,en/test") == ["cs 2", "en 2"]
 
 
+def test_a_column_of_splits_within_the_only_split(tmp_path):
+    write_files(tmp_path, {"train.csv": table("a,1,train", "b,2,test")})
+    assert offered(f"{tmp_path}#train") == offered(tmp_path) == {"train/train": ["1"], "train/test": ["2"]}
+
+
 def test_convert_keeps_splits_marked_and_other_verbs_write_one_set(tmp_path, clips):
     rows = [f"{clip},{number},{'test' if number == 3 else 'train'}" for number, clip in enumerate(clips)]
     source = write_files(tmp_path, {"a.csv": table(*rows)}) / "a.csv"

@@ -64,10 +64,10 @@ class Scan:
         """The names of the columns, from only as many rows as it takes to find the chosen ones."""
         known = 0
         for _ in chain.from_iterable(map(self.rows, self.parts)):
-            if known < (known := len(self._layouts)) and all(
-                find_column(self._column_names(), wanted) for wanted in self._columns.values() if wanted
-            ):
-                break
+            if len(self._layouts) > known:
+                known, names = len(self._layouts), self._column_names()
+                if all(find_column(names, wanted) for wanted in self._columns.values() if wanted):
+                    break
         return self._column_names()
 
     def describe_left_out(self) -> list[str]:
@@ -96,7 +96,7 @@ class Scan:
                 row, layout = self._in_manifest_form(written, part)
                 column = layout.split_column
                 found.add(split := split_in(column, row[column]) if column else UNASSIGNED)
-                is_output = "pred_text" in row
+                is_output = "finish_reason" in row
                 if is_filtered and split not in wanted:
                     self.other_rows[split] += 1
                     continue
@@ -114,9 +114,9 @@ class Scan:
                 else:
                     yield line, error
         unknown = min(wanted - found - {ALL}, default=None)
-        # Predictions were pooled, if at all, when they were asked for.
+        # The rows of our own predictions were chosen when they were decoded.
         if (unknown and found) or (len(found) > 1 and not wanted and not is_output):
-            within = f"{name}/" if len(self.source.parts) > 1 else ""
+            within = f"{name}/" if len(self.source.parts) > 1 or name in found else ""
             raise choice_error(self.path, found, unknown, within)
 
     def _column_names(self) -> list[str]:
@@ -134,10 +134,10 @@ class Scan:
             holder = max((name for name in names if wanted.startswith(f"{name}/")), key=len, default=None)
             if wanted in names:
                 chosen.setdefault(wanted, set())
-            elif len(names) == 1:
-                chosen.setdefault(names[0], set()).add(wanted)
             elif holder:
                 chosen.setdefault(holder, set()).add(wanted.removeprefix(f"{holder}/"))
+            elif len(names) == 1:
+                chosen.setdefault(names[0], set()).add(wanted)
             else:
                 raise choice_error(self.path, names, wanted)
         return chosen
@@ -165,8 +165,9 @@ class Scan:
         layout = self._layouts.get(names)
         if layout is None:
             renamed = new_names(names, self._columns)
-            new = tuple(renamed.get(name, name) for name in names)
-            column = None if self._columns.get("split") == "" else split_column(new)
+            column = split_column(tuple(renamed.get(name, name) for name in names))
+            if column and self._columns.get("split") == "":
+                renamed[column], column = f"original_{column}", None
             layout = _Layout(renamed, column, is_chat(names), may_hold_regions(names), is_spontaneous_speech(names))
             self._layouts[names] = layout
         return layout

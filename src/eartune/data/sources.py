@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path, PurePath
 from typing import TypeVar
 
@@ -127,10 +128,8 @@ def _open_folder(folder: Path, columns: Columns) -> Source:
     indexes = _indexes(files)
     if index := indexes.get(PurePath()):
         source = _open_tables(folder, {"": index}, files, columns)
-        if (
-            index.stem.lower() == "metadata"
-            and len({split_folder(file) for file in filter(is_audio, files)} - {""}) > 1
-        ):
+        split_folders = {split_folder(file) for file in filter(is_audio, files)} - {""}
+        if index.stem.lower() == "metadata" and len(split_folders) > 1:
             source.parts[""].rows = _marked_by_folder(source.parts[""].rows, columns)
         return source
     if shards := [file.as_posix() for file in files if file.suffix == ".parquet" and file not in indexes.values()]:
@@ -206,8 +205,9 @@ def _named(places: Mapping[PurePath, T]) -> dict[str, T]:
 
 def _marked_by_folder(rows: NumberedRows, columns: Columns) -> NumberedRows:
     """One table may list the audio of a folder for each split."""
+    audio_column = cache(lambda names: match_columns(names, {**columns, "text": ""}).get("audio_filepath", ""))
     for line, row in rows:
         if isinstance(row, dict) and not split_column(tuple(row)):
-            audio = row.get(match_columns(row, {**columns, "text": ""}).get("audio_filepath", ""))
+            audio = row.get(audio_column(tuple(row)))
             row["split"] = split_folder(Path(str(audio).replace("\\", "/")))
         yield line, row

@@ -1,7 +1,7 @@
 """The files under a folder."""
 
 import os
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,13 +36,15 @@ def visible_files(folder: Path) -> list[Path]:
 
 def describe_unread(files: Sequence[Path]) -> str:
     """How many there are of each kind, with the first of it."""
-    counts, first = Counter(file.suffix.lower() for file in files), {file.suffix.lower(): file for file in files[::-1]}
+    by_suffix = defaultdict(list)
+    for file in files:
+        by_suffix[file.suffix.lower()].append(file)
     kinds = [
-        f"{first[suffix]}" + (f" and {count - 1:,} more {suffix}".rstrip() if count > 1 else "")
-        for suffix, count in counts.most_common(_KINDS_NAMED)
+        f"{own[0]} and {len(own) - 1:,} more {suffix}".rstrip() if len(own) > 1 else str(own[0])
+        for suffix, own in sorted(by_suffix.items(), key=lambda kind: -len(kind[1]))
     ]
-    more = ", ..." if len(counts) > _KINDS_NAMED else ""
-    return f"Did not read {count_of(len(files), 'file')} in the folder: {', '.join(kinds)}{more}."
+    more = " and others" if len(kinds) > _KINDS_NAMED else ""
+    return f"Did not read {count_of(len(files), 'file')} in the folder: {', '.join(kinds[:_KINDS_NAMED])}{more}."
 
 
 def _refuse(error: OSError) -> None:
