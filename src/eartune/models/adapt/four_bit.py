@@ -14,6 +14,7 @@ from torch.nn.utils import parametrize
 
 from eartune.checkpoint.layer_names import is_routed_expert
 from eartune.core.errors import EartuneError
+from eartune.models.adapt.bitsandbytes import import_bitsandbytes
 from eartune.models.adapt.parts import lora_candidates
 from eartune.models.speech_lm import SpeechLM
 
@@ -40,6 +41,7 @@ class FourBit(nn.Module):
 def quantize_llm(model: SpeechLM) -> None:
     """Call it while the model is in host memory: one matrix at a time goes to the device."""
     try:
+        import_bitsandbytes()
         from bitsandbytes.functional import dequantize_4bit, quantize_4bit
     except ImportError:
         raise EartuneError("llm.quantize needs bitsandbytes. Install it: pip install bitsandbytes") from None

@@ -10,6 +10,7 @@ from transformers.pytorch_utils import Conv1D
 
 from eartune.checkpoint.layer_names import Spared, may_train, takes_lora
 from eartune.core.errors import EartuneError, suggest
+from eartune.models.adapt.bitsandbytes import import_bitsandbytes
 from eartune.models.layers.linear import LoRALinear
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.resolved import Resolved, ResolvedLoRA
@@ -79,6 +80,7 @@ def _add_lora(parts: Sequence[nn.Module], lora: ResolvedLoRA, spared: Spared) ->
         if not any(_is_target(name, target) for name in every_name):
             known = {name.rpartition(".")[2] for name in every_name} | _TARGET_GROUPS.keys()
             raise EartuneError(f"lora.targets names {target!r}, which matches no layer. {suggest(target, known)}")
+    import_bitsandbytes()
     for part, names in zip(parts, candidates, strict=True):
         chosen = [name for name in names if any(_is_target(name, target) for target in targets)]
         if not chosen:
