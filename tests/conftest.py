@@ -72,13 +72,13 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def job(data, tiny_whisper, tiny_llm):
     """Arguments for a `finetune` that takes a few seconds."""
-    return {**data, "encoder": tiny_whisper, "llm": tiny_llm, "settings": tones.QUICK}
+    return {**data, "encoder": tiny_whisper, "llm": tiny_llm, "rival": "none", "settings": tones.QUICK}
 
 
 @pytest.fixture(scope="session")
 def finished(job, tmp_path_factory):
     run = tmp_path_factory.mktemp("finished") / "run"
-    eartune.finetune(**job, out=run)
+    eartune.finetune(**job | {"rival": None}, out=run)
     return run
 
 

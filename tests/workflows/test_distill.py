@@ -22,6 +22,12 @@ def test_known_audio_is_refused_under_another_name_and_format(teacher, teacher_d
     assert not (tmp_path / "run/labels").exists()
 
 
+def test_audio_that_a_teacher_trained_on_is_refused_though_it_is_in_no_set(teacher, teacher_data, tmp_path):
+    sets = {"unlabelled": teacher_data["train"], "train": teacher_data["unseen"], "dev": teacher_data["dev"]}
+    with pytest.raises(EartuneError, match="a teacher trained on its audio"):
+        eartune.distill(teachers=teacher, **sets, out=tmp_path / "run")
+
+
 def test_a_student_learns_from_marked_labels_beside_real_ones(teacher, teacher_data, tiny_whisper, tiny_llm, tmp_path):
     truth = load_predictions(teacher_data["unseen"])
     bare = [

@@ -12,6 +12,7 @@ from eartune.core.outputs import claim_files, spare_inputs
 from eartune.core.records import Example
 from eartune.data.formats.embedded import unpacked_folder
 from eartune.data.sources import source_files
+from eartune.data.split_names import pooled
 
 _OTHER_FORMATS = AUDIO_SUFFIXES | {".csv", ".tsv", ".parquet", ".xlsx", ".tar", ".safetensors", ".gguf"}
 
@@ -22,10 +23,11 @@ def audio_folder_of(manifest: StrPath) -> Path:
     return manifest.parent.resolve() / f"{Path(manifest.name.removesuffix('.gz')).stem}_audio"
 
 
-def write_manifest(path: StrPath, examples: Iterable[Example]) -> None:
+def write_manifest(path: StrPath, examples: Sequence[Example], keep_splits: bool = False) -> None:
     """Audio under the manifest's folder gets a relative path, so that the folder can be moved.
 
     Audio that was unpacked into the cache is copied beside the manifest, so that the cache can be emptied.
+    Without `keep_splits`, the rows read again as one set.
     """
     path = Path(path)
     inside, cache, own_audio = f"{path.parent.resolve()}/", f"{unpacked_folder()}/", audio_folder_of(path)
@@ -39,7 +41,7 @@ def write_manifest(path: StrPath, examples: Iterable[Example]) -> None:
         paths = [place(clip.path) for clip in example.audio]
         return {**example.row, "audio_filepath": paths if len(paths) > 1 else paths[0]}
 
-    write_json_lines(path, map(row, examples))
+    write_json_lines(path, map(row, examples if keep_splits else pooled(examples)))
 
 
 def keep_copy(unpacked: Path, folder: Path) -> Path:
@@ -67,10 +69,10 @@ def audio_paths(examples: Iterable[Example]) -> Iterator[str]:
     return (clip.path for example in examples for clip in example.audio)
 
 
-def save_manifest(out: StrPath, examples: Sequence[Example]) -> dict[str, Any]:
+def save_manifest(out: StrPath, examples: Sequence[Example], keep_splits: bool = False) -> dict[str, Any]:
     """Write the rows, and return the file's entry in a verb's result."""
     if not examples:
         raise EartuneError("no row is left, so nothing was written. Loosen the limits.", out)
     spare_inputs([out], audio_paths(examples))
-    write_manifest(out, examples)
+    write_manifest(out, examples, keep_splits)
     return {"file": str(out), "rows": len(examples)}

@@ -1,6 +1,7 @@
 """Model-labelled rows for distillation: which to trust, and how to blend them with real references."""
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from eartune.core.progress import say
 from eartune.core.records import Example
 from eartune.data.blend import blend_counts
 from eartune.data.leaks import find_audio_leaks
+from eartune.data.lineage import Lineage
 from eartune.data.origin import MODEL_LABELLED
 from eartune.data.problems import bad_rows_error, count_of
 from eartune.results.predictions import without_answer
@@ -19,13 +21,15 @@ from eartune.text.voting import agreement
 _PARTS = 10**9
 
 
-def refuse_known_audio(examples: list[Example], known: dict[str, list[Example]]) -> None:
+def refuse_known_audio(examples: list[Example], known: dict[str, list[Example]], teachers: Lineage) -> None:
     """Teachers have learned train by heart, so their labels add nothing. Held-out audio would spoil the proof."""
     found = {
         examples[leak.train_index].line: f"its audio is in {name} (line {leak.test_line}: {leak.detail})."
         for name, leaks in find_audio_leaks(examples, known).items()
         for leak in leaks
     }
+    trained = compress(examples, teachers.trained_on(examples))
+    found = dict.fromkeys((example.line for example in trained), "a teacher trained on its audio.") | found
     if found:
         fix = "A student learns only from audio that is in none of the other sets, so remove them."
         raise bad_rows_error(sorted(found.items()), examples[0].file, fix)

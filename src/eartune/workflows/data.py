@@ -79,7 +79,7 @@ def data_convert(
     keep_splits = source_path(source) == os.fspath(source)
     if keep_splits and (splits := list(checked.summary["splits"])):
         checked.summary["notes"].append(f"The rows keep their splits. Name one, as in {out}#{splits[0]}.")
-    return checked.summary | save_manifest(out, checked.examples)
+    return checked.summary | save_manifest(out, checked.examples, keep_splits)
 
 
 def data_split(

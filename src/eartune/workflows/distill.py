@@ -10,6 +10,7 @@ from eartune.core.fingerprint import data_fingerprint
 from eartune.core.records import Example
 from eartune.data.blend import parse_weighted
 from eartune.data.check import load_checked
+from eartune.data.lineage import Lineage
 from eartune.data.write import write_manifest
 from eartune.evaluation.ensemble import Ensemble
 from eartune.evaluation.pseudo_labels import blended_sources, choose_labels, refuse_known_audio
@@ -73,7 +74,8 @@ def distill(
             raise EartuneError("this folder holds a run that was not distilled. Choose another --out.", run.folder)
         examples, real = load(unlabelled, None), [load(source) for source, _ in sources]
         held_out = {name: load(each) for name, each in {"dev": dev, "test": test, "guard": guard}.items() if each}
-        refuse_known_audio(examples, {"train": [example for rows in real for example in rows], **held_out})
+        known = {"train": [example for rows in real for example in rows], **held_out}
+        refuse_known_audio(examples, known, Lineage.load(*ensemble.models.values()))
         # The other settings are the student's.
         asked = Recipe.from_flat(
             {name: recipe.flat()[name] for name in ("prompt", "language", "dtype", *SPEED_SETTINGS)}
