@@ -7,7 +7,9 @@ import tones
 
 import eartune
 from eartune.core.files import read_json
+from eartune.finetuning.forecast import seconds_left
 from eartune.models.families.composed import Composed
+from eartune.models.families.whisper import Whisper
 
 DECODING = ("baselines", "candidates", "test")
 # The connector's alignment would otherwise follow the epochs.
@@ -32,6 +34,7 @@ def counted_clock(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("encode", "connect", "run_decoder"):
             patch.setattr(Composed, name, counted(getattr(Composed, name)))
+        patch.setattr(Whisper, "encode", counted(Whisper.encode))
         patch.setattr(time, "perf_counter", lambda: now)
         yield
 
@@ -41,7 +44,9 @@ def forecast(job, tmp_path_factory):
     def plan(settings=None, cache=None, **changes):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("EARTUNE_CACHE", str(cache or tmp_path_factory.mktemp("cold")))
-            return eartune.plan(**job | changes | {"settings": job["settings"] | SETTINGS | (settings or {})})["run"]
+            return eartune.plan(
+                **job | {"rival": "none"} | changes | {"settings": job["settings"] | SETTINGS | (settings or {})}
+            )["run"]
 
     return plan
 
@@ -57,7 +62,7 @@ def real(job, tmp_path_factory):
     folder = tmp_path_factory.mktemp("real")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EARTUNE_CACHE", str(folder / "cache"))
-        eartune.finetune(**job | {"settings": job["settings"] | SETTINGS}, out=folder / "run")
+        eartune.finetune(**job | {"rival": "none", "settings": job["settings"] | SETTINGS}, out=folder / "run")
     return folder
 
 
@@ -112,3 +117,17 @@ def test_two_devices_halve_the_work_that_is_shared_and_both_are_paid_for(forecas
 
 def test_a_warm_cache_leaves_nothing_to_encode(forecast, planned, real):
     assert forecast(cache=real / "cache")["seconds"]["encoding"] == 0 < planned["seconds"]["encoding"]
+
+
+def test_the_default_rival_is_timed_with_its_whole_window(forecast, planned):
+    rivalled = forecast(rival=None, price=3600)
+    # Each of the 40 test rows fills Whisper's 1,500 frames. So do a few more as it is loaded.
+    assert rivalled["seconds"]["rival"] == pytest.approx(40 * 1500 * 1e-4, rel=0.2)
+    assert rivalled["cost"] == pytest.approx(planned["total_seconds"] + rivalled["seconds"]["rival"], rel=0.02)
+
+
+def test_a_run_says_what_is_left_only_after_enough_steps_and_if_it_is_worth_saying():
+    seconds = {"start": 50, "baselines": 70, "steps": 1000, "candidates": 30, "test": 20}
+    assert seconds_left({"steps": 100, "seconds": seconds}, 40, 10) == 600 + 20 + 20
+    assert seconds_left({"steps": 8, "seconds": seconds}, 3, 10) is None
+    assert seconds_left({"steps": 100, "seconds": {"steps": 1000, "candidates": 30}}, 100, 30) is None

@@ -44,3 +44,9 @@ def test_fit_is_judged_in_tasks_with_other_scales(task, field):
         ["memorising"],
         ["underfitting"],
     ]
+
+
+def test_a_loop_too_rare_to_matter_is_still_noted():
+    rows = predictions([("open the door", "open a drawer")] * 200)
+    rows[0] |= {"finish_reason": "length"}
+    assert ("loops", "note") in [(each["case"], each["status"]) for each in named(rows, rows)["findings"]]

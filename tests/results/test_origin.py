@@ -1,14 +1,13 @@
 import pytest
+from made_up_run import make_run
 from scored_outputs import saved
 
 import eartune
 from eartune.core.records import Example
 from eartune.data.origin import describe_origin
 from eartune.reporting.terminal import describe_change, describe_score
-from eartune.results.compare import compare_rows
-from eartune.runs.selection import Candidate
-from eartune.runs.verdict import make_verdict
-from eartune.tasks.registry import get_task
+from eartune.results.wording import few_real_clips
+from eartune.runs.verdict import with_verdict
 
 WRONG, RIGHT = ([{"text": f"row {n}", "pred_text": f"{word} {n}"} for n in range(40)] for word in ("roe", "row"))
 
@@ -35,7 +34,7 @@ def test_a_score_against_a_models_labels_says_so(tmp_path):
     assert "40 of 40 rows have a model-labelled reference" in score["warnings"][0]
 
 
-def test_the_verdict_gives_the_weighted_share_and_counts_real_dev_clips():
+def test_the_verdict_gives_the_weighted_share_and_counts_real_dev_clips(tmp_path):
     real, made = examples(*[{"seconds": 3}] * 10), examples(*[{"seconds": 1, "synthetic": True}] * 90)
 
     def described(*sets, weights=(None,)):
@@ -43,12 +42,13 @@ def test_the_verdict_gives_the_weighted_share_and_counts_real_dev_clips():
 
     def verdict(dev):
         data = {"train": described(real, made, weights=[0.5, 0.5]), "dev": described(dev), "test": None, "guard": None}
-        chosen = Candidate({10: 1.0}, compare_rows(get_task(), WRONG, RIGHT))
-        return make_verdict(chosen, None, data, None, False, 0.15)
+        return with_verdict(make_run(tmp_path, splits=("dev",))[1] | {"data": data}, None)["verdict"]
 
     assert described(real, made, weights=[None, None])["synthetic_share"] == 0.75
     mixed = verdict(real + made + made)
-    assert (mixed["result"], mixed["headline"]) == ("better", "Better on synthetic speech")
-    assert "75% real and 25% synthetic" in mixed["summary"] and "only 10 real clips, fewer than 100" in mixed["summary"]
-    assert "no real clips" in verdict(made)["summary"]
-    assert verdict(real * 10)["headline"] == "Better" and "clips" not in verdict(real * 10)["summary"]
+    assert mixed["result"] == "better" and mixed["headline"].startswith("Better on synthetic speech")
+    assert "75% real and 25% synthetic" in mixed["summary"]
+    assert verdict(real * 10)["headline"].startswith("Better, ")
+    assert "only 10 real clips, fewer than 100" in few_real_clips(described(real + made)["real_rows"])[0]
+    assert "no real clips" in few_real_clips(described(made)["real_rows"])[0]
+    assert few_real_clips(described(real * 10)["real_rows"]) == []

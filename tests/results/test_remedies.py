@@ -1,21 +1,89 @@
 import re
 
+import pytest
+from made_up_run import make_run
 from typer.main import get_command
 
 from eartune.cli.main import build_app
+from eartune.core.files import read_json, write_json
 from eartune.recipe.load import load_recipe
 from eartune.recipe.schema import Recipe
-from eartune.results.remedies import REMEDIES
+from eartune.results.remedies import advise
+
+CASES = ["not listening", "loops", "wrong script", "style mismatch", "memorising", "underfitting", "text on silence"]
+PARTS = {"encoder": {"mode": "full", "trained": 9}, "llm": {"mode": "lora", "trained": 9}}
+WHISPER = {"encoder.train": "full", "llm.train": "lora", "lora.targets": "all"}
 
 
-def test_every_remedy_is_a_real_command_or_setting():
-    text, verbs = (
-        " ".join(remedy for case in REMEDIES.values() for kind in case for remedy in kind),
-        get_command(build_app()),
+def diagnosed(*cases, status="warning"):
+    return {
+        "findings": [{"case": case, "evidence": "", "status": status} for case in cases],
+        "silence": {},
+        "cases": [],
+    }
+
+
+@pytest.fixture
+def advice(tmp_path):
+    """All that is said to be able to help a Whisper that transcribes, but for the changes."""
+
+    def can_work(settings=None, task="asr", prompt=None, blends=(), **model):
+        report = make_run(tmp_path, task=task)[1]
+        report["model"] |= {"family": "whisper", "parts": PARTS} | model
+        report["settings"] |= {"prompt": prompt, "recipe": load_recipe(None, WHISPER, settings).nested()}
+        report["curves"]["blends"] = [{"name": name} for name in blends]
+        report["guard"] = report["test"] | {"verdict": "worse"}
+        findings = advise(diagnosed(*CASES), report)["findings"]
+        assert all(each["can_work"] and each["cannot_work"] for each in findings)
+        return " ".join(text for each in findings for text in each["can_work"])
+
+    return can_work
+
+
+def test_whisper_is_told_nothing_of_prompts_or_connectors(advice):
+    assert not re.search("prompt|connector|eartune conventions", advice())
+    parts = PARTS | {"connector": {"mode": "full", "trained": 9}}
+    composed = advice(prompt="Transcribe.", family="composed", parts=parts, baseline_untrained=True)
+    assert all(word in composed for word in ("eartune prompts", "connector.lr", "eartune conventions"))
+    assert not re.search("--language|base's style|--base-weight", composed)
+
+
+def test_what_the_run_has_done_already_is_not_advised(advice):
+    assert "--base-weight" in advice() and "eartune average" not in advice(blends=["average", "average-base50"])
+    assert not re.search("encoder.train=full|lora.targets=all", advice())
+    other = advice({"encoder.train": "frozen", "lora.targets": "attention", "augment.noise": True})
+    assert all(each in other for each in ("encoder.train=full", "lora.targets=all", "augment.speed=true"))
+    assert "augment.noise" not in other
+
+
+def test_verbs_for_transcripts_are_not_advised_for_other_tasks(advice):
+    assert not re.search(
+        "ensemble|distill|--normalizer english", translating := advice({"target_field": "en"}, "translation")
     )
-    assert set(re.findall(r"`eartune ([a-z]+)", text)) <= verbs.commands.keys()
-    options = {name for parameter in verbs.commands["finetune"].params for name in parameter.opts}
+    assert '"en": ""' in translating and "eartune distill" in advice()
+
+
+def test_every_remedy_is_a_real_command_or_setting(tmp_path):
+    report, verbs = make_run(tmp_path)[1], get_command(build_app()).commands
+    report["model"]["parts"] = PARTS
+    report["guard"] = report["test"] | {"verdict": "worse"}
+    reports = report, report | {"model": report["model"] | {"baseline_untrained": True, "family": "whisper"}}
+    findings = [finding for each in reports for finding in advise(diagnosed(*CASES), each)["findings"]]
+    text = " ".join(remedy for each in findings for remedy in each["can_work"] + each["cannot_work"])
+    assert set(re.findall(r"`eartune ([a-z]+)", text)) <= verbs.keys()
+    options = {name for verb in ("finetune", "average") for each in verbs[verb].params for name in each.opts}
     assert set(re.findall(r"--[a-z-]+", text)) <= options
     assert set(re.findall(r"\b[a-z]+\.(?!json)[a-z_]+\b", text)) <= Recipe().flat().keys()
-    for name, value in re.findall(r"([a-z]+\.[a-z_]+)=(\w+)", text):
-        load_recipe(None, {name: value})
+    settings = dict(re.findall(r"([a-z]+\.[a-z_]+)=(\w+)", text))
+    assert len(settings) == 5 and load_recipe(None, settings).augment.noise
+
+
+def test_a_fault_that_was_measured_is_in_the_summary_of_a_stored_diagnosis_too(tmp_path):
+    run, report = make_run(tmp_path)
+    assert advise(diagnosed(), report)["summary"] == "No known fault was found."
+    old = diagnosed("text on silence", status="note") | {"summary": "No known fault limits this run."}
+    old["findings"].append({"case": "memorising", "status": "warning", "can_work": ["Average checkpoints."]})
+    write_json(run.report_file, read_json(run.report_file) | {"diagnosis": old})
+    diagnosis = run.report()["diagnosis"]
+    assert diagnosis["summary"] == "Found: memorising. Seen, though not shown to cost anything on dev: text on silence."
+    assert not re.search("Average|Relabelling", str(diagnosis))

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from next_command import run_next
 
 import eartune
 from eartune import EartuneError
@@ -37,6 +38,7 @@ def test_a_healthy_run_raises_no_alarm_and_reports_silence(healthy):
     # It was never shown silence, so it writes a word for it.
     assert stored["silence"]["tuned"]["with_text"] == 4
     assert [(each["case"], each["status"]) for each in stored["findings"]] == [("text on silence", "note")]
+    assert stored["summary"] == "Seen, though not shown to cost anything on dev: text on silence."
     page = (healthy / "report.html").read_text()
     assert "Text on silence, untrained baseline" in page and "Text on silence, tuned" in page
     assert "tuned 4 of 4" in describe_diagnosis(fresh)
@@ -65,6 +67,7 @@ def test_memorising(small_job, small_data, tmp_path):
     (finding,) = (each for each in report["diagnosis"]["findings"] if each["status"] == "warning")
     assert finding["case"] == "memorising"
     assert "eartune distill" in " ".join(finding["can_work"]) and "epochs" in " ".join(finding["cannot_work"])
+    assert "Relabelling" not in " ".join(finding["cannot_work"])
 
 
 def test_underfitting(small_job, small_data, tmp_path):
@@ -82,6 +85,8 @@ def test_not_listening_in_a_run_that_exported_nothing(small_job, small_data, tmp
     report = planted(small_job, tmp_path / "run", {"connector.align_epochs": 0}, **sets)
     assert report["diagnosis"]["cases"] == ["not listening"]
     assert not report["verdict"]["exported"]
+    assert (report["verdict"]["headline"], report["verdict"]["tone"]) == ("No model exported", "bad")
+    assert "Not listening" in run_next(report, tmp_path / "run")
     again = eartune.diagnose(tmp_path / "run", rows=16)
     assert again["cases"] == ["not listening"]
     assert again["listening"] == pytest.approx(report["diagnosis"]["listening"], rel=0.02)

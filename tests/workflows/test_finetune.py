@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 import tones
 import torch
+from next_command import run_next
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -229,6 +230,7 @@ def test_other_settings_learn_too(job, tmp_path, settings):
 def test_classification_runs_through_the_same_procedure(job, tmp_path):
     report = tuned(job, tmp_path, task="classification", target_field="text")
     assert report["test"]["tuned"]["metric"] == "accuracy" and report["test"]["tuned"]["value"] > 80
+    assert report["rival"] is None and run_next(report, tmp_path).strip() in tones.PITCHES
     assert eartune.eval(tmp_path, job["test"], tmp_path / "again.jsonl")["value"] == report["test"]["tuned"]["value"]
 
 

@@ -34,4 +34,7 @@ def check_style(train_set: TrainSet, baseline: Sequence[Row], task: Task, checks
         findings = audit["findings"]
         if audit["fold"]:
             findings[0] = "The references are in capitals and were not folded, so the model will learn to shout."
-        checks.warn_or_pass("style", findings, "The references agree with the base in case, punctuation and digits.")
+        warnings = (
+            [" ".join([*findings, "To keep the base's style, blend in a corpus that has it."])] if findings else []
+        )
+        checks.warn_or_pass("style", warnings, "The references agree with the base in case, punctuation and digits.")

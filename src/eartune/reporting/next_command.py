@@ -7,6 +7,7 @@ from pathlib import Path
 from eartune.core.errors import EartuneError
 from eartune.data.read import read_examples
 from eartune.results.report import Report
+from eartune.runs.moved import relocated
 from eartune.runs.run import Run
 
 
@@ -15,20 +16,21 @@ def next_command(report: Report, run: Run) -> str:
     folder = _argument(run.folder)
     if report["verdict"]["tone"] == "bad" or report["verdict"]["result"] != "better":
         words = ["diagnose", folder]
-    elif clip := _clip_to_try(run):
-        words = ["transcribe", "--model", folder, _argument(clip)]
+    elif row := _row_to_try(run, report["task_traits"]["running_text"]):
+        words = ["transcribe", "--model", folder, *row]
     else:
-        words = ["serve", "--model", folder]
+        words = ["transcribe", "--help"]
     return shlex.join(["eartune", *words])
 
 
-def _clip_to_try(run: Run) -> Path | None:
-    """A dev row that is a whole file with no question of its own, which is all that `transcribe` takes."""
+def _row_to_try(run: Run, any_length: bool) -> list[str] | None:
+    """A dev row as arguments. `transcribe` takes one whole file, which may be far longer than a row cut from it."""
     with suppress(EartuneError):
         for example in read_examples(run.predictions_file("dev", "tuned")):
-            clip, *others = example.audio
-            if not (others or example.prompt or "offset" in example.row) and Path(clip.path).is_file():
-                return Path(clip.path)
+            (clip, *others), prompt = relocated(run, example).audio, example.prompt or ""
+            fits = not others and (any_length or "offset" not in example.row)
+            if fits and prompt.isprintable() and Path(clip.path).is_file():
+                return [*(["--prompt", prompt] if prompt else []), _argument(Path(clip.path))]
     return None
 
 

@@ -147,7 +147,7 @@ def _style(task: Task, dev: Sequence[Row], evidence: Evidence) -> Iterator[_Find
         # BLEU counts case and punctuation, which a transcript's normalizer removes.
         costly |= not task.transcribes
     if evidence.baseline and (habits := _habits([row["pred_text"] for row in evidence.baseline], outputs)):
-        sentences.append(f"Training changed how the model writes: from {habits[0]} to {habits[1]}.")
+        sentences.append(f"The base writes {habits[0]}, and the tuned model {habits[1]}.")
         if evidence.guard_is_worse:
             sentences.append("The guard got worse, which that can cause.")
             costly = True
@@ -162,9 +162,9 @@ def _habits(first: list[str], second: list[str]) -> tuple[str, str] | None:
     one_in_capitals = (sides[0]["case"] == "upper") != (sides[1]["case"] == "upper")
     if not (one_in_capitals or audit["findings"] or audit_style(second, first)["findings"]):
         return None
-    case = {"upper": "in capitals", "lower": "lower case", "mixed": "of mixed case"}
+    case = {"upper": "in capitals", "lower": "in lower case", "caseless": "without case"}
     one, other = (
-        f"{case.get(side['case'], side['case'])} ({side['punctuation']:.0%} with punctuation, "
+        f"{case.get(side['case'], 'in mixed case')} ({side['punctuation']:.0%} with punctuation, "
         f"{side['digits']:.0%} with digits)"
         for side in sides
     )

@@ -110,7 +110,7 @@ def _style_mismatch(run: _Run) -> tuple[_Remedies, _Remedies]:
     may_be_english = (settings["language"] or "en").lower().startswith("en")
     keeps_numbers = run.transcribes and may_be_english and settings["normalizer"] not in ("english", "leaderboard")
     return [
-        "Write train and dev in one convention for case, punctuation and numbers.",
+        "If train and dev differ in case, punctuation or numbers, write both in one convention.",
         not run.is_new and f"To keep the base's style, blend in a corpus that has it: {_BLEND}.",
         run.transcribes
         and run.reads_prompts

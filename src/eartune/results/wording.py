@@ -27,10 +27,6 @@ def is_synthetic(report: Results, split: Split) -> bool:
     return bool((data := report["data"][split]) and data["synthetic"])
 
 
-def headline(report: Report) -> str:
-    return report["verdict"]["headline"]
-
-
 def movement(change: Comparison) -> str:
     metric = change["tuned"]["metric"]
     return f"{metric_name(metric)} went from {amount(change['baseline'])} to {amount(change['tuned'])}"

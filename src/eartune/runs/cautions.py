@@ -10,10 +10,12 @@ from eartune.results.report import Basis, Results, Rival
 from eartune.results.types import Comparison, Outcome, Score
 
 _MOSTLY, _NEARLY_ALL = 0.5, 0.95
+# A guard must at least rule out this share more errors, or one point if that is more.
+_GRAVE_DAMAGE = 0.25
 
 
 class Caution(NamedTuple):
-    """`clause` follows "but" in a headline. It is None where the headline's first words say it already."""
+    """`clause` follows "but" or "and" in a headline. It is None where the headline's first words say it already."""
 
     clause: str | None
     sentence: str
@@ -83,7 +85,7 @@ def _unsettled(results: Results) -> Iterator[Caution]:
         needed = count_of(rows, "row") + ("" if unit == "row" else f" from {count_of(units, unit)}")
         doubt = f"the change may be anything from {wording.span(change['interval'], metric, '+')}"
         yield Caution(
-            too_small, f"{opening}: {doubt}. About {needed} would settle one of {wording.figure(size, metric)}."
+            too_small, f"{opening}: {doubt}. About {needed} would settle a change of {wording.figure(size, metric)}."
         )
 
 
@@ -142,8 +144,12 @@ def _unguarded(results: Results) -> Iterator[Caution]:
     """An untrained connector has nothing to lose, and a model for labels or answers is not used to transcribe."""
     if results["model"]["baseline_untrained"] or not results["task_traits"]["running_text"]:
         return
-    clause = "general speech was not measured"
     if not (guard := results["guard"]):
-        yield Caution(clause, "Tuning can damage general speech, and that was not measured: give --guard.")
-    elif guard["tuned"]["resampled"]["count"] < FEWEST_UNITS and settling.leaning(guard) != "worse":
-        yield Caution(clause, f"A guard of {count_of(guard['tuned']['rows'], 'row')} is too small to show damage.")
+        sentence = "Tuning can damage general speech, and that was not measured: give --guard."
+        yield Caution("general speech was not measured", sentence)
+    elif guard["verdict"] == "no measurable change" and settling.leaning(guard) != "worse":
+        unseen = guard["interval"][1] > max(1, _GRAVE_DAMAGE * guard["baseline"]["value"])
+        if unseen or guard["tuned"]["resampled"]["count"] < FEWEST_UNITS:
+            rows = count_of(guard["tuned"]["rows"], "row")
+            sentence = f"With {rows}, the guard is too small to rule out damage: its {wording.movement(guard)}."
+            yield Caution("the guard is too small to rule out damage", sentence)

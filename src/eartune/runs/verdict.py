@@ -37,14 +37,15 @@ def _headline(results: Results, cautions: list[Caution]) -> tuple[str, Tone]:
         if rival := results["rival"]:
             outcome, other = against_rival(rival, change["tuned"]), wording.rival_name(rival)
     if outcome != "no measurable change":
-        words, joint = outcome + (f" than {other}" if other else ""), "but" if outcome == "better" else "and"
+        words: str = outcome
     elif paired and (leaning := settling.leaning(paired)):
-        words, joint = f"looks {leaning}" + (f" than {other}" if other else ""), "but"
+        words = f"looks {leaning}"
     else:
-        words, joint = f"no measurable difference from {other}" if other else outcome, "and"
-    headline = wording.qualified(words, wording.is_synthetic(results, basis))
+        words = "no measurable difference" if other else outcome
+    against = f" {'from' if words.startswith('no') else 'than'} {other}" if other else ""
+    headline = wording.qualified(words + against, wording.is_synthetic(results, basis))
     if clause := next((caution.clause for caution in cautions if caution.clause), None):
-        headline += f", {joint} {clause}"
+        headline += f", {'but' if words.endswith('better') else 'and'} {clause}"
     return headline, "caution" if cautions and outcome != "worse" else _TONES[outcome]
 
 

@@ -87,18 +87,11 @@ def _differences(corpus: dict[str, Any], model: dict[str, Any], fold: bool) -> l
     findings = []
     trained_case = "lower" if fold and corpus["case"] == "upper" else corpus["case"]
     if trained_case == "lower" and model["case"] in ("cased", "mixed"):
-        findings.append(
-            "The model writes capitals and the training text has none, so it will learn to drop them. "
-            "To keep them, blend in a cased corpus."
-        )
+        findings.append("The model writes capitals and the training text has none, so it will learn to drop them.")
     for habit in ("punctuation", "digits"):
         rare, common = sorted((corpus[habit], model[habit]))
         if common >= _SOME and common >= _HABIT_RATIO * rare:
-            effect = (
-                f"it will learn to write {habit}"
-                if corpus[habit] > model[habit]
-                else f"it will learn to write without {habit}. To keep that habit, blend in a corpus that has it"
-            )
+            effect = f"it will learn to write {'' if corpus[habit] > model[habit] else 'without '}{habit}"
             findings.append(
                 f"{corpus[habit]:.0%} of the references and {model[habit]:.0%} of the model's outputs "
                 f"have {habit}, so {effect}."

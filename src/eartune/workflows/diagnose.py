@@ -17,8 +17,9 @@ from eartune.recipe.load import load_recipe
 from eartune.recipe.schema import Recipe
 from eartune.results.report import Diagnosis
 from eartune.runs.averaging import step_name
+from eartune.runs.moved import relocated
 from eartune.runs.run import Run
-from eartune.runs.splits import Splits, in_sample_order, load_labelled
+from eartune.runs.splits import Splits, in_sample_order, load_each, load_labelled
 from eartune.tasks.task import Task
 
 
@@ -43,11 +44,11 @@ def diagnose(
     if not finished.report()["verdict"]["exported"] and not (step := next(iter(finished.kept_steps()), None)):
         raise EartuneError("this run exported no model, and its checkpoints are gone, so nothing can be decoded.", run)
     stored_dev = finished.predictions_file("dev", step_name(step) if step else "tuned")
-    held_out = load_labelled(dev, recipe, task).examples if dev else _recorded(stored_dev, "--dev")
+    held_out = load_labelled(dev, recipe, task).examples if dev else _recorded(finished, stored_dev, "--dev")
     sample = (
         _draw(listed(train), held_out, rows, recipe, task)
         if train
-        else _recorded(finished.train_sample, "--train")[:rows]
+        else _recorded(finished, finished.train_sample, "--train")[:rows]
     )
     samples = {clip: count_samples(clip) for example in [*sample, *held_out] for clip in example.audio}
 
@@ -56,10 +57,10 @@ def diagnose(
     return diagnose_run(finished, recipe, task, Splits([sample], [None], {"dev": held_out}, samples), step, bool(dev))
 
 
-def _recorded(file: Path, option: str) -> list[Example]:
+def _recorded(run: Run, file: Path, option: str) -> list[Example]:
     if not file.is_file():
         raise EartuneError(f"this run does not record those rows. Give {option}, as finetune had it.", file)
-    examples = read_examples(file)
+    examples = [relocated(run, each) for each in read_examples(file)]
     if lost := next((clip for each in examples for clip in each.audio if not Path(clip.path).is_file()), None):
         raise EartuneError(f"the run's audio has moved ({lost.path} is gone). Give {option} where it is now.", file)
     return examples
@@ -67,7 +68,7 @@ def _recorded(file: Path, option: str) -> list[Example]:
 
 def _draw(sources: Sequence[StrPath], dev: list[Example], rows: int, recipe: Recipe, task: Task) -> list[Example]:
     """The run took dev's audio out of training, and may have split dev off these very files."""
-    sets = (load_labelled(parse_weighted(str(source))[0], recipe, task) for source in sources)
+    sets = load_each([parse_weighted(str(source))[0] for source in sources], recipe, task)
     pool = [example for each in sets for example in each.examples]
     drawn = in_sample_order(pool, task)[: 2 * rows]
     in_dev = {leak.train_index for leak in find_audio_leaks(drawn, {"dev": dev})["dev"]}

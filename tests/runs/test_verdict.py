@@ -1,0 +1,172 @@
+"""The headline, its tone and its cautions, from real comparisons of made-up outputs."""
+
+import re
+
+import pytest
+from made_up_run import TEXTS, make_run
+
+from eartune.core.files import read_json, write_json
+from eartune.results.checks import make_check
+from eartune.results.compare import compare_rows
+from eartune.runs.verdict import with_verdict
+from eartune.tasks.registry import get_task
+
+ALL = ("dev", "test", "guard")
+RIGHT, WRONG = "open the red door now", "take us back to sleep"
+
+
+def compared(texts, speakers=None, task="asr"):
+    named = [{"speaker": name} for name in speakers] if speakers else [{}] * len(texts)
+    sides = (
+        [{"text": row[0], "pred_text": row[column], **name} for row, name in zip(texts, named, strict=True)]
+        for column in (1, 2)
+    )
+    return compare_rows(get_task(task, target_field="text"), *sides)
+
+
+def moved(fixed=0, broken=0, wrong=0, right=0):
+    kinds = {(WRONG, RIGHT): fixed, (RIGHT, WRONG): broken, (WRONG, WRONG): wrong, (RIGHT, RIGHT): right}
+    return [(RIGHT, *outputs) for outputs, count in kinds.items() for _ in range(count)]
+
+
+@pytest.fixture
+def judge(tmp_path):
+    """The verdict on a run that is a clear gain with a sound guard, but for the changes."""
+    report = make_run(tmp_path, splits=ALL)[1]
+
+    def verdict(refusal=None, untrained=False, **changes):
+        model = report["model"] | {"baseline_untrained": untrained}
+        return with_verdict(report | {"model": model} | changes, refusal)["verdict"]
+
+    return verdict
+
+
+def said(verdict):
+    return verdict["headline"], verdict["tone"]
+
+
+def rival(texts, default=True):
+    change = compared(texts)
+    return {
+        "model": "/home/me/whisper",
+        "default": default,
+        "split": "test",
+        "score": change["baseline"],
+        "change": change,
+    }
+
+
+def test_only_a_gain_with_no_harm_and_no_gap_is_good(judge):
+    assert said(judge()) == ("Better", "good") and judge()["cautions"] == []
+    assert said(judge(guard=compared(moved(wrong=10, right=90)))) == ("Better", "good")
+
+
+@pytest.mark.parametrize(
+    ("changes", "clause", "figures"),
+    [
+        ({"guard": moved(broken=10, wrong=5, right=35)}, "general speech got worse", "WER went from 10.0% to 30.0%"),
+        ({"guard": moved(broken=3, wrong=5, right=42)}, "general speech may have got worse", "10.0% to 16.0%"),
+        ({"guard": moved(2, 2, 2, 34)}, "the guard is too small to rule out damage", "With 40 rows"),
+        ({"guard": moved(right=3)}, "the guard is too small to rule out damage", "With 3 rows"),
+        ({"guard": None}, "general speech was not measured", "--guard"),
+        ({"test": None}, "there is no test set", "--test"),
+        ({"test": [("one five two", "152", "one five two")] * 12}, "the gain is all formatting", "100%"),
+        ({"test": [("one five two", "152", "one five two")] * 12 + moved(3)}, "the gain is mostly formatting", "71%"),
+    ],
+)
+def test_harm_and_gaps_are_in_the_headline_with_their_figures_beside_it(judge, changes, clause, figures):
+    verdict = judge(**{split: texts and compared(texts) for split, texts in changes.items()})
+    assert (verdict["result"], *said(verdict)) == ("better", f"Better, but {clause}", "caution")
+    (caution,) = verdict["cautions"]
+    assert figures in caution
+
+
+def test_harm_goes_before_a_gap_and_a_failed_check_before_both(judge):
+    harmed = {"guard": compared(moved(broken=10, right=40)), "test": None}
+    assert judge(**harmed)["headline"] == "Better, but general speech got worse"
+    assert len(judge(**harmed)["cautions"]) == 2
+    failed = judge(**harmed, checks=[make_check("optimizations", "failed", "On /home/me/a.wav.")])
+    assert (
+        failed["headline"] == "Better, but a check failed" and failed["cautions"][0] == "1 check failed: Optimizations."
+    )
+
+
+def test_a_guard_is_no_gap_for_a_model_that_gives_labels(tmp_path):
+    _, report = make_run(tmp_path, [("a", "b", "a"), ("b", "a", "b")] * 6, "classification")
+    assert said(report["verdict"]) == ("Better", "good")
+
+
+def test_scores_on_synthetic_speech_or_a_models_labels_are_never_good(tmp_path):
+    assert said(make_run(tmp_path, splits=ALL, synthetic=True)[1]["verdict"]) == (
+        "Better on synthetic speech",
+        "caution",
+    )
+    labelled = make_run(tmp_path, splits=ALL, model_labelled=True)[1]["verdict"]
+    assert said(labelled) == ("Better, but a model wrote the references", "caution")
+
+
+def test_a_small_test_says_so_and_how_many_rows_would_settle_it(judge):
+    verdict = judge(test=compared(moved(fixed=8, broken=3, wrong=6, right=23)))
+    assert said(verdict) == ("Looks better, but the test is too small to tell", "caution")
+    assert verdict["result"] == "no measurable change" and "35.0% to 22.5%" in verdict["summary"]
+    # The textbook size for McNemar's test, at 90% power, is about 180.
+    assert (
+        150 <= int(re.fullmatch(r"With 40 rows, .* About (\d+) rows would settle .*", verdict["cautions"][0])[1]) <= 210
+    )
+    assert judge(test=compared(moved(3, 8, 6, 23)))["headline"] == "Looks worse, and the test is too small to tell"
+    assert judge(test=compared(moved(fixed=4)))["headline"] == "Looks better, but the test is too small to tell"
+
+
+def test_where_speakers_are_resampled_it_asks_for_more_speakers(judge):
+    texts = moved(fixed=8, broken=3, wrong=6, right=23)
+    assert " speakers would settle" in judge(test=compared(texts, [f"s{n % 10}" for n in range(40)]))["cautions"][0]
+    one_voice = judge(test=compared(moved(fixed=20, right=20), "a" * 20 + "b" * 20))
+    assert one_voice["headline"] == "Looks better, but that rests on one speaker"
+
+
+def test_no_measurable_change_means_that_the_test_could_have_shown_one(judge):
+    assert said(judge(test=compared(moved(5, 5, 200, 400)))) == ("No measurable change", "neutral")
+    assert said(judge(test=compared(moved(broken=12)))) == ("Worse", "bad")
+
+
+@pytest.mark.parametrize("texts", [moved(fixed=12), moved(5, 5, 200, 400), moved(broken=12)])
+def test_a_run_that_exported_nothing_has_a_headline_of_its_own(judge, texts):
+    refused = judge("The tuned model ignores its audio", dev=compared(texts), test=None)
+    assert said(refused) == ("No model exported", "bad") and not refused["exported"] and refused["result"] != "better"
+    assert refused["summary"].startswith("The tuned model ignores its audio. On dev")
+
+
+def test_against_an_untrained_connector_the_rival_leads(judge):
+    behind = judge(untrained=True, guard=None, rival=rival([(said, said, WRONG) for said, *_ in TEXTS]))
+    assert said(behind) == ("Worse than its encoder's own Whisper", "bad")
+    assert "against 0.0% for Whisper" in behind["summary"] and "--model" in behind["cautions"][0]
+    assert "/home/me" not in str(behind)
+    assert said(judge(untrained=True, guard=None, rival=rival(TEXTS))) == (
+        "Better than its encoder's own Whisper",
+        "good",
+    )
+    assert said(judge(untrained=True, guard=None)) == ("Better than an untrained connector", "caution")
+    digits = rival([("one five two", "152", "one five two")] * 12)
+    assert judge(untrained=True, rival=digits)["headline"].endswith("Whisper, but the gain is all formatting")
+
+
+def test_a_trained_base_leads_and_a_rival_that_is_ahead_is_a_caution(judge):
+    assert said(judge(rival=rival(moved(broken=12), default=False))) == ("Better, but behind the rival", "caution")
+
+
+def test_a_report_of_an_earlier_release_is_judged_when_it_is_opened(tmp_path):
+    run, _ = make_run(tmp_path, splits=ALL)
+    stored = read_json(run.report_file) | {"guard": compared(moved(broken=10, right=40))}
+    assert "tone" not in stored["verdict"]
+    write_json(run.report_file, stored)
+    assert said(run.report()["verdict"]) == ("Better, but general speech got worse", "caution")
+
+    detail = "The audio of 2 test rows is also in dev, which chose the model, so the test score is flattered."
+    stored["checks"].append({"name": "Audio leaks", "status": "warning", "detail": detail})
+    stored["rival"] = {"model": "some/rival", "split": "test", "score": stored["test"]["tuned"] | {"value": 70.0}}
+    write_json(run.report_file, stored)
+    assert run.report()["verdict"]["headline"] == "Better, but the score is flattered"
+
+    stored["verdict"] |= {"exported": False, "summary": "No checkpoint beat the base on dev, so no model was exported."}
+    write_json(run.report_file, stored)
+    assert run.report()["verdict"]["refusal"] == "No checkpoint beat the base on dev"
