@@ -3,9 +3,10 @@
 import base64
 import hashlib
 import re
+from functools import cache
 from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from eartune.core.files import atomic
 from eartune.core.progress import warn
@@ -58,13 +59,18 @@ def _figure(value: float | None, metric: str) -> str:
     return wording.figure(value, metric) + ("" if value is None else wording.unit(metric))
 
 
-def _render(run: Run, report: Report) -> bytes:
+@cache
+def _template() -> Template:
     environment = Environment(
         loader=PackageLoader(_PACKAGE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    return environment.get_template("report.html.j2")
+
+
+def _render(run: Run, report: Report) -> bytes:
     style = files(_PACKAGE).joinpath("templates/style.css").read_text(encoding="utf-8")
     comparisons, untrained = wording.comparisons(report), report["model"]["baseline_untrained"]
-    page = environment.get_template("report.html.j2").render(
+    page = _template().render(
         report=report,
         run_name=run.folder.resolve().name,
         comparisons=comparisons,
@@ -85,5 +91,5 @@ def _render(run: Run, report: Report) -> bytes:
         zip=zip,
         count_of=count_of,
     )
-    # A folder's name need not be UTF-8.
-    return page.encode(errors="replace")
+    # A file's name need not be UTF-8.
+    return page.encode(errors="backslashreplace")
