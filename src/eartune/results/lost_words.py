@@ -46,7 +46,7 @@ def _misses(said: list[str], heard: list[str]) -> dict[int, str]:
     """What the output has at each place of the reference that it gets wrong. Far quicker than a whole alignment."""
     return {
         place: heard[other] if kind == "replace" else ""
-        for kind, place, other in Levenshtein.editops(said, heard).as_list()
+        for kind, place, other, *_ in Levenshtein.editops(said, heard).as_list()
         if kind != "insert"
     }
 
