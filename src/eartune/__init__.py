@@ -11,6 +11,7 @@ from eartune.core.errors import EartuneError
 
 if TYPE_CHECKING:
     from eartune.workflows.average import average as average
+    from eartune.workflows.cache import cache as cache
     from eartune.workflows.compare import compare as compare
     from eartune.workflows.demo import demo as demo
     from eartune.workflows.diagnose import diagnose as diagnose

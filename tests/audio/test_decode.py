@@ -10,7 +10,7 @@ from audio_leaks import encode
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eartune.audio import files
+from eartune.audio import caches, files
 from eartune.audio.decode import count_samples, cut, load_audio, write_audio
 from eartune.core.errors import EartuneError
 from eartune.core.records import AudioRef
@@ -110,15 +110,15 @@ def test_a_resampled_slice_is_that_part_of_the_whole(at_odd_rates, which, start,
 def test_a_long_compressed_file_is_decoded_once_and_the_cache_is_bounded(tmp_path, speech, monkeypatch):
     monkeypatch.setenv("EARTUNE_CACHE", str(tmp_path))
     monkeypatch.setattr(files, "_MOST_SECONDS_IN_MEMORY", 1)
-    monkeypatch.setattr(files, "_DECODED_SHARE_OF_DISK", 0)
+    monkeypatch.setattr(caches, "_DECODED_SHARE_OF_DISK", 0)
     whole = AudioRef(str(encode(tmp_path / "a.mp3", speech)))
     with ThreadPoolExecutor(3) as pool:
         parts = list(pool.map(load_audio, [whole._replace(offset=second, duration=1) for second in range(3)]))
     assert np.array_equal(np.concatenate(parts), load_audio(whole)[:48_000])
-    [first] = (tmp_path / "decoded").iterdir()
+    [first] = (tmp_path / "decoded").glob("*.flac")
     encode(tmp_path / "a.mp3", speech[:32_000])
     assert count_samples(whole) == soundfile.info(whole.path).frames < 33_000
-    [second] = (tmp_path / "decoded").iterdir()
+    [second] = (tmp_path / "decoded").glob("*.flac")
     assert second != first
 
 

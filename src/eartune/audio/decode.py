@@ -1,23 +1,19 @@
 """Clips as mono float32 samples at 16 kHz."""
 
 import math
+import threading
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
 
-from eartune.audio.files import (
-    CUT_SHORT,
-    FFMPEG_SUFFIXES,
-    LIBSNDFILE_SUFFIXES,
-    NOT_FINITE,
-    SLACK_SECONDS,
-    open_audio,
-    open_decoded,
-)
+from eartune.audio.files import CUT_SHORT, FFMPEG_SUFFIXES, LIBSNDFILE_SUFFIXES, SLACK_SECONDS, open_audio, open_decoded
+from eartune.audio.levels import Levels, measure
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath, atomic
 from eartune.core.records import SAMPLE_RATE, AudioRef
@@ -28,6 +24,8 @@ MOST_HOURS = 24
 
 _BLOCK = 60 * SAMPLE_RATE
 _FILTER_REACH = 512
+_FLOAT_ENCODINGS = ("FLOAT", "DOUBLE", "VORBIS", "OPUS")
+_SCANNED_SECONDS = 10
 
 
 def load_audio(clip: AudioRef) -> np.ndarray:
@@ -124,6 +122,9 @@ def _read(sound: soundfile.SoundFile, clip: AudioRef, start: int, count: int) ->
         if sound.tell() != first:
             sound.seek(first)
         channels = sound.read(frames, "float32", always_2d=True)
+        if len(channels) < frames:
+            raise EartuneError(CUT_SHORT, clip.path)
+        levels = _levels(sound, clip, channels)
     except soundfile.SoundFileError as error:
         if sound.format != "OGG":
             raise EartuneError(f"the audio is damaged ({error}). Copy or export it again.", clip.path) from None
@@ -132,14 +133,44 @@ def _read(sound: soundfile.SoundFile, clip: AudioRef, start: int, count: int) ->
             if start + count > decoded.frames + SLACK_SECONDS * SAMPLE_RATE:
                 raise EartuneError(CUT_SHORT, clip.path) from None
             return _read(decoded, clip, min(start, decoded.frames), count)
-    if len(channels) < frames:
-        raise EartuneError(CUT_SHORT, clip.path)
-    if clip.channel is None and sound.channels > 1:
-        samples = channels @ np.full(sound.channels, 1 / sound.channels, np.float32)
-    else:
-        samples = np.ascontiguousarray(channels[:, clip.channel or 0])
-    if not np.isfinite(samples).all():
-        raise EartuneError(NOT_FINITE, clip.path)
+    samples = levels.mono(channels, clip.path, clip.channel)
     if rate != SAMPLE_RATE:
         samples = soxr.resample(samples, rate, SAMPLE_RATE)[start - aligned :][:count]
     return samples if len(samples) == count else np.pad(samples, (0, count - len(samples)))
+
+
+def _levels(sound: soundfile.SoundFile, clip: AudioRef, read: np.ndarray) -> Levels:
+    """The whole file's, whichever part of it was read, so that a slice equals that part of the whole."""
+    if sound.subtype not in _FLOAT_ENCODINGS and (sound.channels == 1 or clip.channel is not None):
+        return Levels()
+    if len(read) == sound.frames:
+        return measure([read], sound.samplerate)
+    status = Path(clip.path).stat()
+    return _scan_of(clip.path, status.st_size, status.st_ctime_ns, sound.format).levels(sound)
+
+
+@dataclass(slots=True)
+class _Scan:
+    """One pass over a file, however many threads read slices of it, and even if it fails."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    result: Levels | str | None = None
+
+    def levels(self, sound: soundfile.SoundFile) -> Levels:
+        with self.lock:
+            if self.result is None:
+                size = _SCANNED_SECONDS * sound.samplerate
+                try:
+                    sound.seek(0)
+                    blocks = (sound.read(size, "float32", always_2d=True) for _ in range(0, sound.frames, size))
+                    self.result = measure(takewhile(len, blocks), sound.samplerate)
+                except soundfile.SoundFileError as error:
+                    self.result = str(error)
+        if isinstance(self.result, str):
+            raise soundfile.SoundFileError(self.result)
+        return self.result
+
+
+@lru_cache(maxsize=1 << 17)
+def _scan_of(*file_version: str | int) -> _Scan:
+    return _Scan()

@@ -1,21 +1,20 @@
 """Opens any audio file as one that can seek to an exact sample."""
 
+import errno
 import io
 import math
-import os
-import shutil
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import soundfile
 import soxr
 
+from eartune.audio.caches import Target, check_if_unpacked, find_decoded, keep_decoded, open_sound
+from eartune.audio.headers import is_cut_short
+from eartune.audio.levels import Levels, Meter
 from eartune.core.errors import EartuneError
-from eartune.core.files import atomic, cache_folder
 from eartune.core.fingerprint import fingerprint
 from eartune.core.records import SAMPLE_RATE
 
@@ -33,7 +32,6 @@ LIBSNDFILE_SUFFIXES = frozenset(
 SLACK_SECONDS = 0.5
 
 CUT_SHORT = "the audio ends before its header says. Copy or export it again."
-NOT_FINITE = "the audio holds NaN or infinite samples. Export it again."
 _NO_AUDIO = "the file has a header but no audio. Record or export it again."
 
 # Playlists are left out, because they would make FFmpeg open other files and addresses.
@@ -44,14 +42,9 @@ _MOST_SECONDS_IN_MEMORY = 60
 # A header that claims 1 Hz would turn one block into hours.
 _LOWEST_RATE = 1000
 _MOST_UPLOADED_CHANNELS, _SHORTEST_UPLOAD_SECONDS = 8, 0.1
-# Far louder samples overflow in a model, and the NaNs would stay in a cache that later requests share.
-_LOUDEST_UPLOAD = 1 << 16
 # Their length is a guess from the first frames' bit rate.
 _GUESSED_LENGTH = ("mp3", "aac")
-# A shuffled corpus needs all of its long recordings at once, so the cache gives way only to a filling disk.
-_DECODED_SHARE_OF_DISK = 0.5
-# Two threads that want one long file would otherwise both decode it, to the same scratch name.
-_DECODING = threading.Lock()
+_MOST_FLAC_CHANNELS = 8
 
 
 class TooLongError(EartuneError):
@@ -60,14 +53,19 @@ class TooLongError(EartuneError):
 
 def open_audio(path: str) -> soundfile.SoundFile:
     """An open file whose `frames` can be trusted."""
-    file = Path(path)
+    check_if_unpacked(file := Path(path))
     if not file.is_file():
         raise EartuneError("there is no such audio file. A relative path starts at the manifest's folder.", path)
     if not file.stat().st_size:
         raise EartuneError("the audio file is empty (0 bytes). Copy or export it again.", path)
+    try:
+        if is_cut_short(file):
+            raise EartuneError(CUT_SHORT, path)
+    except OSError as error:
+        raise EartuneError(f"the file cannot be read ({error.strerror}).", path) from None
     if file.suffix.lower() not in FFMPEG_SUFFIXES:
         try:
-            sound = _open(file)
+            sound = open_sound(file)
         except (soundfile.SoundFileError, TypeError):
             return open_decoded(file)
         # A seek in Ogg restarts the codec, so a long file, which is read in slices, is better decoded once.
@@ -81,56 +79,38 @@ def open_audio(path: str) -> soundfile.SoundFile:
 def open_decoded(file: Path) -> soundfile.SoundFile:
     """Compressed streams have no exact length or position, so they are decoded whole: long ones once, to disk."""
     status = file.stat()
-    key = fingerprint(os.fsencode(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    cached = cache_folder() / "decoded" / f"{key}.flac"
-    if not cached.exists():
-        blocks, head, frames = _decode(file), [], 0
-        for block in blocks:
-            head.append(block)
-            frames += len(block)
-            if frames > _MOST_SECONDS_IN_MEMORY * SAMPLE_RATE:
-                break
-        else:
-            if not frames:
-                raise EartuneError(_NO_AUDIO, file)
-            buffer = io.BytesIO()
-            _store(buffer, iter(head), "WAV", "FLOAT")
-            buffer.seek(0)
-            return soundfile.SoundFile(buffer)
-        with _DECODING:
-            if not cached.exists():
-                _prune(cached.parent)
-                with atomic(cached) as scratch:
-                    _store(scratch, (block.clip(-1, 1) for block in chain(head, blocks)), "FLAC", "PCM_16")
-    os.utime(cached)
-    return _open(cached)
+    key = fingerprint(str(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    if found := find_decoded(key):
+        return found
+    head, frames = [], 0
+    for block in _decode(file):
+        head.append(block)
+        if (frames := frames + len(block)) > _MOST_SECONDS_IN_MEMORY * SAMPLE_RATE:
+            return keep_decoded(key, lambda target: _store_long(file, target, head[0].shape[1]))
+    if not frames:
+        raise EartuneError(_NO_AUDIO, file)
+    _store(buffer := io.BytesIO(), iter(head), "WAV", "FLOAT")
+    buffer.seek(0)
+    return open_sound(buffer)
 
 
 def decode_upload(file: Path, target: Path, most_seconds: float) -> float:
     """Write a stranger's file to `target` as plain mono audio, and return its seconds. No copy goes in the cache."""
-    seconds = 0.0
 
-    def mixed() -> Iterator[np.ndarray]:
-        nonlocal seconds
+    def blocks() -> Iterator[np.ndarray]:
         for block in _decode(file, most_seconds):
             if block.shape[1] > _MOST_UPLOADED_CHANNELS:
                 raise EartuneError(f"the audio has over {_MOST_UPLOADED_CHANNELS} channels. Mix it down.", file)
-            if not np.isfinite(block).all():
-                raise EartuneError(NOT_FINITE, file)
-            if abs(block).max(initial=0) > _LOUDEST_UPLOAD:
-                raise EartuneError("the samples are far outside -1 to 1. Export the audio again.", file)
-            seconds += len(block) / SAMPLE_RATE
-            yield block.mean(axis=1, keepdims=True)
-        if seconds < _SHORTEST_UPLOAD_SECONDS:
-            raise EartuneError(f"the audio lasts under {_SHORTEST_UPLOAD_SECONDS} s." if seconds else _NO_AUDIO, file)
+            yield block
 
-    _store(target, mixed(), "WAV", "FLOAT")
-    return seconds
-
-
-def _open(file: Path) -> soundfile.SoundFile:
-    # soundfile refuses a name that is not UTF-8, unless it comes as bytes. Windows takes text.
-    return soundfile.SoundFile(file if os.name == "nt" else os.fsencode(file))
+    frames = _store_leveled(target, blocks, lambda levels, block: levels.mono(block, file)[:, None], "WAV", "FLOAT")
+    if not frames:
+        raise EartuneError(_NO_AUDIO, file)
+    if is_cut_short(file):
+        raise EartuneError(CUT_SHORT, file)
+    if frames < _SHORTEST_UPLOAD_SECONDS * SAMPLE_RATE:
+        raise EartuneError(f"the audio lasts under {_SHORTEST_UPLOAD_SECONDS} s.", file)
+    return frames / SAMPLE_RATE
 
 
 def _decode(file: Path, most_seconds: float = math.inf) -> Iterator[np.ndarray]:
@@ -165,22 +145,51 @@ def _decode(file: Path, most_seconds: float = math.inf) -> Iterator[np.ndarray]:
         raise EartuneError(f"the file is damaged or is not audio ({cause}). Export it again.", file) from None
 
 
-def _store(target: Path | IO[bytes], blocks: Iterator[np.ndarray], container: str, encoding: str) -> None:
-    first = next(blocks)
+def _store_long(file: Path, target: Target, channels: int) -> None:
+    """In 16 bits, so floats must be at unit scale first."""
+
+    def scaled(levels: Levels, block: np.ndarray) -> np.ndarray:
+        return levels.scaled(block, file).clip(-1, 1)
+
+    _store_leveled(
+        target, lambda: _decode(file), scaled, "FLAC" if channels <= _MOST_FLAC_CHANNELS else "W64", "PCM_16"
+    )
+
+
+def _store_leveled(
+    target: Target,
+    decode: Callable[[], Iterator[np.ndarray]],
+    convert: Callable[[Levels, np.ndarray], np.ndarray],
+    *form: str,
+) -> int:
+    """A file's levels are known only at its end, so one that proves unusual is decoded twice."""
+    meter = Meter(SAMPLE_RATE)
+    as_usual = (convert(Levels(), block) for block in map(meter.add, decode()) if meter.in_range)
+    frames, levels = _store(target, as_usual, *form), meter.levels()
+    if meter.in_range and levels == Levels():
+        return frames
+    return _store(target, (convert(levels, block) for block in decode()), *form)
+
+
+def _store(target: Target, blocks: Iterator[np.ndarray], container: str, encoding: str) -> int:
+    """Returns the number of frames."""
+    if (first := next(blocks, None)) is None:
+        return 0
+    if not isinstance(target, Path):
+        target.seek(0)
+        target.truncate()
+    frames = 0
     try:
-        with soundfile.SoundFile(target, "w", SAMPLE_RATE, first.shape[1], encoding, format=container) as out:
+        with open_sound(target, "w", SAMPLE_RATE, first.shape[1], encoding, format=container) as out:
             for block in chain([first], blocks):
                 out.write(block)
-    except soundfile.SoundFileError as error:
-        raise EartuneError(f"decoded audio cannot be kept ({error}). Free disk space, or set EARTUNE_CACHE.") from None
-
-
-def _prune(folder: Path) -> None:
-    """Remove the least recently used files that are over the budget."""
-    folder.mkdir(parents=True, exist_ok=True)
-    files = sorted(((file.stat(), file) for file in folder.glob("*.flac")), key=lambda found: -found[0].st_mtime)
-    room = _DECODED_SHARE_OF_DISK * (shutil.disk_usage(folder).free + sum(status.st_size for status, _ in files))
-    for status, file in files:
-        room -= status.st_size
-        if room < 0:
-            file.unlink(missing_ok=True)
+                frames += len(block)
+        # libsndfile does not report a write that fails as it closes the file.
+        if isinstance(target, Path) and frames:
+            with open_sound(target) as written:
+                if written.seek(frames - 1) + len(written.read()) != frames:
+                    raise soundfile.SoundFileError
+    # soundfile asserts that all of a block was written.
+    except (soundfile.SoundFileError, AssertionError):
+        raise OSError(errno.EIO, "no room, or no permission") from None
+    return frames

@@ -13,7 +13,7 @@ from eartune.cli import conventions, data
 from eartune.cli.ensemble import average, distill, ensemble
 from eartune.cli.export import export, verify
 from eartune.cli.finetune import demo, diagnose, finetune, plan, report
-from eartune.cli.inspect import doctor, inspect
+from eartune.cli.inspect import cache, doctor, inspect
 from eartune.cli.probe import probe
 from eartune.cli.prompts import prompts
 from eartune.cli.score import compare, eval, rover, score
@@ -25,7 +25,7 @@ from eartune.core.progress import logger
 
 _VERBS = (
     *(demo, finetune, eval, report, score, compare, rover, plan, prompts, diagnose, probe, average, ensemble, distill),
-    *(synth, transcribe, serve, export, verify, inspect, doctor),
+    *(synth, transcribe, serve, export, verify, inspect, doctor, cache),
 )
 
 

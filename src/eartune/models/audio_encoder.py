@@ -43,8 +43,12 @@ class AudioEncoder:
         clips = [item.tensor for item in fetched]
         waves = [index for index, item in enumerate(fetched) if not item.encoded]
         encode = self._model.encode_for_training if self._training else self._model.encode
-        for batch in self._batches([len(clips[index]) for index in waves]):
-            indices = [waves[position] for position in batch]
+        # A clip's last bits depend on its batch. On a CPU, where runs repeat to the bit, a clip that may be cached is
+        # encoded alone, so that nothing depends on what the cache happens to hold.
+        alone = {index for index in waves if fetched[index].key and self._model.compute.device.type == "cpu"}
+        waves = [index for index in waves if index not in alone]
+        batches = [[waves[place] for place in batch] for batch in self._batches([len(clips[i]) for i in waves])]
+        for indices in batches + [[index] for index in sorted(alone)]:
             with self._model.compute.autocast():
                 encoded = encode([clips[index].to(self._model.compute.device) for index in indices])
             for index, frames in zip(indices, encoded, strict=True):
@@ -60,14 +64,13 @@ class AudioEncoder:
     @torch.no_grad()
     def fill(self, clips: Sequence[AudioRef], samples: Sequence[int]) -> None:
         """Cache the clips ahead of use, in batches of like length, until the budget is spent."""
-        if (cache := self._cache) is None:
+        if (cache := self._cache) is None or cache.full:
             return
 
         def fetch_batch(batch: list[int]) -> tuple[int, list[EncoderInput]]:
             keys = {self._key(clips[index]): clips[index] for index in batch}
-            # Whole batches, so that a restarted run computes each clip in the same batch, to the same bits.
-            missing = not all(key in cache for key in keys)
-            waves = [EncoderInput(torch.from_numpy(load_audio(clip)), key=key) for key, clip in keys.items() if missing]
+            missing = [key for key in keys if key not in cache]
+            waves = [EncoderInput(torch.from_numpy(load_audio(keys[key])), key=key) for key in missing]
             return len(batch), waves
 
         with progress("Encoding audio", len(clips)) as advance:

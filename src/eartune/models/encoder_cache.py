@@ -2,80 +2,136 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import torch
 import xxhash
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from filelock import FileLock
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor
 
 from eartune.checkpoint.source import model_files
-from eartune.core.files import cache_folder
+from eartune.core.cache import Cache, CacheError
 from eartune.core.fingerprint import file_fingerprint, fingerprint
+from eartune.core.progress import warn
 from eartune.models.speech_lm import SpeechLM
-from eartune.models.tensor_file import save_tensors
 from eartune.recipe.schema import Recipe
 
 # Raise it when the same weights and audio come to give other output.
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 
 
 def encoder_fingerprint(model: SpeechLM) -> str:
     weights = xxhash.xxh3_128()
     for tensor in model.parts()["encoder"].state_dict().values():
-        weights.update(tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+        weights.update(_bytes_of(tensor))
     # Configs hold what tensors do not show, such as the number of heads and the feature extractor's settings.
     configs = [file_fingerprint(file) for file in model_files(model.sources[0]) if file.name.endswith("config.json")]
     settings = model.architecture_settings(), model.compute.precision, model.compute.device.type
     return fingerprint(_FORMAT_VERSION, model.family, weights.hexdigest(), configs, settings)
 
 
+def _bytes_of(tensor: Tensor) -> memoryview:
+    return tensor.cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
+
+
 class EncoderCache:
+    """It never fails: what it cannot keep, or finds damaged, is computed again."""
+
     def __init__(self, encoder: str, budget_bytes: float, root: Path | None = None) -> None:
-        self._folder = (root or cache_folder()) / "encoder" / encoder
-        # Features of speech can be turned back into speech, so only their owner reads them.
-        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._folder.mkdir(exist_ok=True)
-        os.utime(self._folder)
-        by_age = sorted(self._folder.parent.iterdir(), key=lambda folder: folder.stat().st_mtime)
-        self._sizes = {folder: _size(folder) for folder in by_age}
-        # Half of the free disk is left for checkpoints and everything else.
-        self._budget = min(budget_bytes, sum(self._sizes.values()) + shutil.disk_usage(self._folder).free / 2)
-        self.full = False
+        self._cache = Cache("encoder", root)
+        self._folder, self._budget = self._cache.folder / encoder, budget_bytes
+        self.full = self._unwritable = False
+        # Every process that writes to the cache counts its bytes in this one file.
+        self._tally = self._cache.folder / "eartune.size"
+        with self._unless_unwritable():
+            self._cache.make_folder(self._folder)
+            os.utime(self._folder)
+            # Half of the free disk is left for checkpoints and everything else.
+            self._budget = min(budget_bytes, self._recount() + shutil.disk_usage(self._folder).free / 2)
 
     def __contains__(self, key: str) -> bool:
-        return self._path(key).is_file()
+        return os.path.isfile(self._path(key))  # noqa: PTH113 - `Path` raises in a folder that cannot be read
 
     def get(self, key: str) -> Tensor | None:
-        try:
-            return load_file(self._path(key))["frames"]
-        except (OSError, SafetensorError):
-            # Not there, evicted by another run, or torn by a power cut: all mean "compute it".
-            return None
+        with suppress(OSError, SafetensorError), safe_open(self._path(key), "pt") as entry:
+            frames = entry.get_tensor("frames")
+            if entry.metadata() == self._stamp(key, frames):
+                return frames
+        return None
 
     def put(self, key: str, frames: Tensor) -> None:
-        others = [folder for folder in self._sizes if folder != self._folder]
-        while sum(self._sizes.values()) + frames.nbytes > self._budget:
-            if not others:
+        # A damaged entry is replaced even in a full cache.
+        if self._unwritable or (self.full and key not in self):
+            return
+        frames = frames.detach().cpu().contiguous()
+        content = save({"frames": frames}, self._stamp(key, frames))
+        with self._unless_unwritable():
+            path = self._path(key)
+            if self._reserve(len(content) - (path.stat().st_size if key in self else 0)):
+                with self._cache.writing(path) as scratch:
+                    scratch.write_bytes(content)
+            else:
                 self.full = True
-                return
-            shutil.rmtree(others[0], ignore_errors=True)
-            del self._sizes[others.pop(0)]
-        path = self._path(key)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Not `atomic`: an entry can be computed again, so it is not worth a sync for each clip.
-        scratch = path.with_suffix(f".{os.getpid()}")
-        save_tensors({"frames": frames}, scratch)
-        self._sizes[self._folder] += scratch.stat().st_size
-        scratch.replace(path)
 
     def _path(self, key: str) -> Path:
         return self._folder / key[:2] / f"{key}.safetensors"
 
+    def _stamp(self, key: str, frames: Tensor) -> dict[str, str]:
+        content = xxhash.xxh3_128_hexdigest(_bytes_of(frames))
+        return {"digest": fingerprint(self._folder.name, key, frames.dtype, list(frames.shape), content)}
 
-def _size(folder: Path) -> int:
-    return sum(file.stat().st_size for file in folder.glob("*/*.safetensors"))
+    @contextmanager
+    def _unless_unwritable(self) -> Iterator[None]:
+        try:
+            with self._cache.explained():
+                yield
+        except CacheError as error:
+            self.full = self._unwritable = True
+            warn(f"{error} Meanwhile, clips that it lacks are encoded at each use.")
+
+    def _reserve(self, size: int) -> bool:
+        """Other encoders make room, the least recently used first."""
+        self._cache.make_folder(self._folder)
+        with self._locked():
+            used = self._size() if (tally := self._read_tally()) is None else tally
+            if used + size > self._budget:
+                others = (each for each in self._cache.folder.iterdir() if each.is_dir() and each != self._folder)
+                for other in sorted(others, key=lambda each: each.stat().st_mtime):
+                    if used + size > self._budget:
+                        self._cache.remove(files := self._cache.files(other))
+                        used -= sum(status.st_size for status in files.values())
+            fits = used + size <= self._budget
+            self._write_tally(used + size if fits else used)
+        return fits
+
+    def _recount(self) -> int:
+        """A kill, or a user who deletes entries, leaves the tally too high."""
+        before, used = self._read_tally(), self._size()
+        with self._locked():
+            # If it has moved, a process that has counted already is writing.
+            if self._read_tally() == before:
+                self._write_tally(used)
+        return used
+
+    def _locked(self) -> AbstractContextManager[object]:
+        return FileLock(self._tally.with_suffix(".lock")).acquire(timeout=60, poll_interval=0.001)
+
+    def _size(self) -> int:
+        return sum(status.st_size for file, status in self._cache.files().items() if file.parent != self._cache.folder)
+
+    def _read_tally(self) -> int | None:
+        with suppress(OSError, ValueError):
+            return int(self._tally.read_bytes())
+        return None
+
+    def _write_tally(self, used: int) -> None:
+        # In place, because some file systems flush a file that is emptied and written again.
+        with os.fdopen(os.open(self._tally, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as tally:
+            tally.write(b"%20d" % used)
 
 
 def open_cache(model: SpeechLM, recipe: Recipe) -> EncoderCache | None:

@@ -1,4 +1,4 @@
-"""What `inspect`, `doctor`, `export` and `verify` find, as plain text."""
+"""What `inspect`, `doctor`, `cache`, `export` and `verify` find, as plain text."""
 
 from typing import Any
 
@@ -22,6 +22,13 @@ def describe_machine(result: dict[str, Any]) -> str:
     lines += [f"{each['device']:8} {each['name']}, {decimal(each['memory_bytes'])}" for each in result["devices"]]
     lines += ["", *(f"{check['status']:8} {check['detail']}" for check in result["checks"])]
     return "\n".join(lines)
+
+
+def describe_cache(result: dict[str, Any]) -> str:
+    lines = [f"{name:9} {decimal(each['bytes']):>9}  {each['holds']}" for name, each in result["caches"].items()]
+    total = f"{decimal(result['bytes'])} in {result['folder']}"
+    advice = " `eartune cache --clear` removes it." if result["bytes"] else ""
+    return "\n".join([*lines, "", f"Removed {total}." if result["cleared"] else f"{total}.{advice}"])
 
 
 def describe_export(result: dict[str, Any]) -> str:

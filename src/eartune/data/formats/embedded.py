@@ -12,9 +12,12 @@ import numpy as np
 import soundfile
 import xxhash
 
+from eartune.audio.caches import is_intact, unpacked_folder
 from eartune.audio.decode import AUDIO_SUFFIXES
+from eartune.audio.levels import measure
+from eartune.core.cache import Cache
 from eartune.core.errors import EartuneError
-from eartune.core.files import atomic, cache_folder
+from eartune.core.files import atomic
 from eartune.data.formats.lines import Row
 
 _MOST_MEMBER_BYTES = 4 << 30
@@ -22,16 +25,13 @@ _MOST_MEMBER_BYTES = 4 << 30
 _SEGMENT_MARK = re.compile(r"-sub\d+(?=(\.\w+)?$)")
 
 
-def unpacked_folder() -> Path:
-    return cache_folder().resolve() / "unpacked"
-
-
 def unpack(content: bytes, name: str = "", folder: Path | None = None) -> str:
     """The stored name gives only a suffix, so it cannot point outside the folder."""
     digest, suffix = xxhash.xxh3_128_hexdigest(content), PurePosixPath(name).suffix.lower()
     file = (folder or unpacked_folder()) / digest[:2] / (digest + (suffix if suffix in AUDIO_SUFFIXES else ".audio"))
-    if not file.exists():
-        with atomic(file) as scratch:
+    writing = atomic if folder else Cache("unpacked").writing
+    if not is_intact(file):
+        with writing(file) as scratch:
             scratch.write_bytes(content)
     return str(file)
 
@@ -43,7 +43,7 @@ def stored_path(audio: Any, folder: Path | None = None) -> Any:
     if not isinstance(audio, dict):
         return audio
     if isinstance(audio.get("bytes"), bytes):
-        return unpack(audio["bytes"], audio.get("path") or "", folder)
+        return unpack(audio["bytes"], str(audio.get("path") or ""), folder)
     if audio.get("array") and audio.get("sampling_rate"):
         return unpack(_as_wav(audio["array"], audio["sampling_rate"]), "array.wav", folder)
     return audio.get("path")
@@ -52,8 +52,11 @@ def stored_path(audio: Any, folder: Path | None = None) -> Any:
 def _as_wav(samples: Any, rate: Any) -> bytes:
     buffer = io.BytesIO()
     try:
-        soundfile.write(buffer, np.asarray(samples, np.float32), int(rate), "PCM_24", format="WAV")
-    except (ValueError, TypeError, soundfile.SoundFileError):
+        array = np.asarray(samples, np.float32)
+        # Samples at an integer's scale would be clipped.
+        array = measure([array.reshape(-1, 1)], int(rate)).scaled(array)
+        soundfile.write(buffer, array, int(rate), "PCM_24", format="WAV")
+    except (ValueError, TypeError, OverflowError, soundfile.SoundFileError):
         raise EartuneError("the audio's array must be a list of samples, with its sampling_rate.") from None
     return buffer.getvalue()
 
