@@ -91,6 +91,14 @@ def test_harm_goes_before_a_gap_and_a_failed_check_before_both(judge):
     )
 
 
+def test_a_model_that_hardly_listens_or_writes_more_for_silence_is_not_good(judge):
+    found = {"findings": [], "listening": {"own_audio": 1.0, "shuffled_audio": 1.05}, "silence": {}}
+    assert judge(diagnosis=found | {"cases": ["not listening"]})["headline"].endswith("hardly listens to its audio")
+    found["silence"] = {"baseline": {"with_text": 0}, "tuned": {"with_text": 4, "clips": 4}}
+    talkative = judge(diagnosis=found | {"cases": ["text on silence"]})
+    assert talkative["cautions"] == ["It writes text for 4 of 4 silent clips, where the base did for 0."]
+
+
 def test_a_guard_is_no_gap_for_a_model_that_gives_labels(tmp_path):
     _, report = make_run(tmp_path, [("a", "b", "a"), ("b", "a", "b")] * 6, "classification")
     assert said(report["verdict"]) == ("Better", "good")

@@ -90,7 +90,7 @@ def _with_rival_timed(forecast: Forecast, context: Context, sample: Sequence[Exa
     opened = open_rival(context, sample)
     loading = time.perf_counter() - started
     if opened:
-        rival, asked = opened
+        rival, asked = replace(opened[0], builtin=True), opened[1]
         decoding = _timed(lambda: rival.predict(rival.fitting(asked), "Timing the rival"))
         rival.model.release()
     rows = len(held_out.get("test", held_out["dev"]))

@@ -55,6 +55,13 @@ def _checks(results: Results) -> Iterator[Caution]:
     if any(check["code"] == "flattered_score" for check in results["checks"]):
         sentence = "Some of the scored audio also trained or chose the model, which flatters the score."
         yield Caution("the score is flattered", sentence)
+    if (
+        (diagnosis := results["diagnosis"])
+        and "not listening" in diagnosis["cases"]
+        and (heard := diagnosis["listening"])
+    ):
+        losses = f"{heard['own_audio']:.3f} with the right audio and {heard['shuffled_audio']:.3f} with another row's"
+        yield Caution("it hardly listens to its audio", f"The audio hardly matters to it: dev loss is {losses}.")
 
 
 def _damage(results: Results) -> Iterator[Caution]:
