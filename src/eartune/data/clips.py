@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import TypeVar
 
+from eartune.core.cache import CacheError
 from eartune.core.errors import EartuneError
 from eartune.core.parallel import prefetch
 from eartune.core.progress import track
@@ -30,6 +31,9 @@ def map_clips(
         except EartuneError as error:
             # A new error has no traceback, which would keep the clip's samples alive.
             return clip, EartuneError(error.message, error.file)
+        except CacheError:
+            # The cache is at fault, and not this clip.
+            raise
         except OSError as error:
             return clip, EartuneError(f"the file cannot be read ({error.strerror}).", clip.path)
 
