@@ -87,7 +87,7 @@ def test_a_stored_run_still_refuses_other_settings(change):
 def test_finished_predictions_are_reused_and_other_ones_refused(monkeypatch):
     monkeypatch.setattr(Predictor, "load", None)
     assert eartune.eval("finished", "dev.json", "whole.jsonl", settings={"decode.rows": 4})["value"] == 0
-    with pytest.raises(EartuneError, match="not made from the same"):
+    with pytest.raises(EartuneError, match="made with another model"):
         eartune.eval("finished", "dev.json", "whole.jsonl", prompt="Another.", settings={"decode.rows": 4})
 
 

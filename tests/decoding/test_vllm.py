@@ -118,7 +118,7 @@ def test_failures_are_retried_a_few_times_and_the_rest_resumes(evaluate, server,
     assert evaluate({"vllm.url": server.url})[1] == builtin_texts(tuned)
     for version, metrics in [("0.29.0", stand_in.metrics()), ("0.28.0", stand_in.metrics(speculative=2))]:
         server.version, server.metrics = version, metrics
-        with pytest.raises(EartuneError, match="not made from the same"):
+        with pytest.raises(EartuneError, match="made with another model"):
             evaluate({"vllm.url": server.url})
 
 
