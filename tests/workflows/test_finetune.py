@@ -94,7 +94,7 @@ def test_the_same_command_returns_the_run_and_another_is_refused(job, finished, 
 
 
 def test_somebody_elses_folder_and_a_second_writer_are_refused(job, tmp_path):
-    with sole_writer(tmp_path, tmp_path / ".lock"), pytest.raises(EartuneError, match="another eartune is writing"):
+    with sole_writer(tmp_path), pytest.raises(EartuneError, match="another eartune is writing"):
         tuned(job, tmp_path)
     (tmp_path / "thesis.txt").write_text("mine")
     with pytest.raises(EartuneError, match="not an empty folder"):
