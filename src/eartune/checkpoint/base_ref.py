@@ -29,6 +29,7 @@ class BaseRef:
         """For an export, which may be published. This machine remembers where a local base lies."""
         if self.revision:
             return self
+        cache_folder().mkdir(0o700, parents=True, exist_ok=True)
         write_json(self._remembered(), {"format_version": 1, "folder": self.name})
         folder = Path(self.name)
         return replace(self, name=(folder.parent if folder.name == MODEL_FOLDER else folder).name)

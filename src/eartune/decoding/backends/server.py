@@ -60,7 +60,7 @@ def find_server(url: str, key_env: str | None = None, name: str | None = None) -
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """For weights to serve. Not the system's temporary folder, which may be in memory."""
-    cache_folder().mkdir(parents=True, exist_ok=True)
+    cache_folder().mkdir(0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="serving-", dir=cache_folder(), ignore_cleanup_errors=True) as folder:
         yield Path(folder)
 
