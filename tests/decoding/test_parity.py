@@ -78,6 +78,38 @@ def test_a_broken_optimization_is_named(name, confident, verify, monkeypatch):
         verify(confident, each=False)
 
 
+def test_a_fault_is_found_where_all_logits_are_close(build, verify, monkeypatch):
+    model, _ = build({"dtype": "bfloat16"})
+    model.llm.get_output_embeddings().weight.data /= 8
+    assert verify(model, each=False)["passed"]
+    monkeypatch.setattr(*FAULTS[parity.DRAFTS])
+    with pytest.raises(EartuneError, match="writes: drafts"):
+        verify(model, each=False)
+
+
+def test_a_fault_behind_a_tie_is_found(confident, examples_of, monkeypatch):
+    """The first token has a twin that rounding may pick, and the fourth is wrong."""
+    requests, decoder = requests_of(examples_of(0.5)), decoder_for(confident, Limits(0, None))
+    (sound,) = decoder.backend.run(decoder.split(requests[0]))
+    first, twin, llm = sound.tokens[0], sound.tokens[0] + 1, confident.llm
+    for table in (llm.get_input_embeddings(), llm.get_output_embeddings()):
+        table.weight.data[twin] = table.weight.data[first]
+
+    def plant(wrong):
+        def accept(search, generation, proposed, best):
+            token = {0: twin, **wrong}.get(len(generation.tokens), best[0])
+            generation.append(token)
+
+        monkeypatch.setattr(GreedySearch, "accept", accept)
+
+    plant({})
+    (difference,) = require_exact(decoder, requests, each=False)["optimizations"][0]["differences"]
+    assert difference["tie"]
+    plant({3: sound.tokens[3] + 2})
+    with pytest.raises(EartuneError, match="changes what this model writes"):
+        require_exact(decoder, requests, each=False)
+
+
 def test_eval_verifies_before_it_writes(finished, data, tmp_path, monkeypatch):
     checks = json.loads((finished / "report.json").read_text())["checks"]
     assert {check["code"]: check["status"] for check in checks}["optimizations"] == "passed"

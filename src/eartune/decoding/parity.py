@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from os.path import commonprefix
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,19 +19,21 @@ from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.decoder import Decoder
 from eartune.decoding.drafts import START, as_characters
 from eartune.decoding.generation import Generation
+from eartune.decoding.rules import History, model_rules
 from eartune.decoding.search import GreedySearch
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.encoder_cache import EncoderCache
 from eartune.models.layers.linear import fast_layers, plain_layers
-from eartune.models.scoring import Question
+from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import quiet_transformers
 
 BATCHING, ALL = "packing and batching", "all together"
 PREFIX, DRAFTS, CACHE, GRAPHS, LAYERS = "shared prefix", "drafts", "encoder cache", "CUDA graphs", "fast linear layers"
-# Two tokens whose logits are this close are tied, and rounding may pick either.
-_TIES = {torch.float32: 1e-3, torch.bfloat16: 1.0}
 _PIECES_OF_A_ROW = 2
-_ADVICE = {CACHE: "Delete eartune's cache folder, or set cache.gigabytes=0.", GRAPHS: "Set cuda_graphs=false."}
+_ADVICE = {
+    CACHE: "Set cache.gigabytes=0 and choose a new --out, since what was computed so far may be wrong.",
+    GRAPHS: "Set cuda_graphs=false.",
+}
 
 
 def require_exact(
@@ -74,6 +75,36 @@ def require_exact(
     }
 
 
+@torch.no_grad()
+def shortfalls(model: SpeechLM, written: Generation) -> np.ndarray:
+    """For each token of an answer, and for its end: how far the model's own forward puts it below its own choice.
+
+    Up to 1 is a tie. Each is judged after the answer's own tokens, so a tie early on hides nothing that comes later.
+    """
+    row, tokens = written.row, [*written.tokens, model.processor.terminator]
+    with plain_layers(model), model.compute.autocast():
+        clips = AudioEncoder(model).encode_clips(written.request.audio)
+        logits = model.native_logits([replace(row, target=tokens)], clips)[0, len(row.prompt) - 1 :].float()
+    margins = _tie_margins(logits, model.compute.dtype)
+    for rule in model_rules(model):
+        logits = rule(logits, [History(row, tokens[:place]) for place in range(len(tokens))])
+    chosen = logits[range(len(tokens)), tokens]
+    chosen[-1] = logits[-1, list(written.stop_ids)].max()
+    gaps = ((logits.amax(-1) - chosen) / margins).cpu().numpy()
+    return gaps if written.finish_reason == "stop" else gaps[:-1]
+
+
+def _tie_margins(logits: Tensor, dtype: torch.dtype) -> Tensor | float:
+    """At each step, how many nats apart two tokens may be for rounding to pick either."""
+    if dtype == torch.float32:
+        return 1e-3
+    best = logits.amax(-1)
+    # With real weights, rounding reached 2.4% of the best logit's lead and 0.5 nats (benchmarks/rounding.py).
+    measured = (0.06 * (best - logits.mean(-1))).clamp(max=1.2)
+    # GPT-2's logits lie near -100, where neighbouring numbers are half a nat apart.
+    return torch.maximum(measured, 3 * torch.finfo(dtype).eps * best.abs())
+
+
 def _summarize(results: Sequence[dict[str, Any]], count: int, precision: str) -> str:
     changed = [f"{each['name']} changed {len(each['differences'])}" for each in results if each["differences"]]
     if not changed:
@@ -91,47 +122,38 @@ class _Sample:
             backend.rows_for(max(len(each.row.prompt) + each.cap for each in pieces)), max(2, len(pieces) - 1)
         )
         with plain_layers(self._model):
-            self._alone = [AudioEncoder(self._model).encode_clips(each.request.audio) for each in pieces]
-            self.native = list(map(self._generate, pieces, self._alone))
+            self.native = list(map(self._generate, pieces))
 
-    def decode(self, switched_on: Set[str]) -> list[list[int]]:
+    def decode(self, switched_on: Set[str]) -> list[Generation]:
         """Packed and batched, with these optimizations and no others."""
         encoder = self._cached if CACHE in switched_on else AudioEncoder(self._model)
         backend = TorchBackend(self._model, encoder, self._slots, GreedySearch(drafts=DRAFTS in switched_on))
-        pieces = [replace(each, tokens=[], draft=_draft(self.native[n], n)) for n, each in enumerate(self._pieces)]
+        pieces = [
+            replace(each, tokens=[], draft=_draft(self.native[n].tokens, n)) for n, each in enumerate(self._pieces)
+        ]
         with self._only(switched_on):
             if CACHE in switched_on:
                 encoder.encode_clips(clip for each in pieces for clip in each.request.audio)
             list(backend.run(pieces))
-        return [each.tokens for each in pieces]
+        return pieces
 
-    def compare(self, name: str, found: list[list[int]], expected: list[list[int]]) -> dict[str, Any]:
+    def compare(self, name: str, found: list[Generation], expected: list[Generation]) -> dict[str, Any]:
         text, differences = self._model.processor.text, []
-        for index, (on, off) in enumerate(zip(found, expected, strict=True)):
-            if on != off:
-                tie = self._margin(index, on, off) < _TIES[self._model.compute.dtype]
+        for on, off in zip(found, expected, strict=True):
+            if on.tokens != off.tokens:
+                tie = bool(shortfalls(self._model, on).max() <= 1)
                 differences.append(
-                    {"id": self._pieces[index].request.id, "with": text(on), "without": text(off), "tie": tie}
+                    {"id": on.request.id, "with": text(on.tokens), "without": text(off.tokens), "tie": tie}
                 )
         passed = all(each["tie"] for each in differences)
         return {"name": name, "passed": passed, "rate": len(differences) / len(found), "differences": differences}
 
-    def _generate(self, generation: Generation, clips: list[Tensor]) -> list[int]:
+    def _generate(self, generation: Generation) -> Generation:
         generation = replace(generation, tokens=[])
+        clips = AudioEncoder(self._model).encode_clips(generation.request.audio)
         with quiet_transformers(), self._model.compute.autocast():
             generation.extend(self._model.native_generate([generation.row], clips, generation.cap)[0])
-        return generation.tokens
-
-    def _margin(self, index: int, on: list[int], off: list[int]) -> float:
-        """How far apart the model's own forward puts the two choices at which the hypotheses part."""
-        model, agreed = self._model, commonprefix([on, off])  # noqa: RUF071 - these are tokens, not paths
-        question = Question(self._pieces[index].row, self._alone[index], [[*agreed, model.processor.terminator]])
-        with plain_layers(model):
-            (score,) = model.score([question], native=True, distributions=True)
-        assert score.distributions is not None
-        logits = score.distributions[-1]
-        first, second = (logits[own[len(agreed) :][:1] or list(model.processor.stop_ids)].max() for own in (on, off))
-        return abs(float(first - second))
+        return generation
 
     @contextmanager
     def _only(self, switched_on: Set[str]) -> Iterator[None]:
