@@ -1,5 +1,8 @@
 """Both sides of a comparison are asked the same, and each has room for its answer."""
 
+from dataclasses import replace
+
+import pytest
 import random_models
 import tones
 from running import record_pieces
@@ -28,6 +31,16 @@ def test_the_guard_has_room_for_its_references_whatever_the_run_needs(finished, 
         assert tight.cap < needed < roomy.cap
 
 
+def test_a_guard_in_another_script_has_room_in_each_models_own_tokens(short_whisper, tmp_path, monkeypatch):
+    guard = read_examples(tones.write_set(tmp_path, "guard", 1, 9, relabel=lambda text, rng: "語" * 30))
+    monkeypatch.setattr(random_models, "WORDS", guard[0].text)
+    recipe, rates = Recipe.from_flat({"decode.tokens_per_second": 10}), []
+    for folder in (random_models.save_whisper(tmp_path / "knows-it"), short_whisper):
+        asked = for_guard(Predictor.load(folder, recipe, get_task("asr")), guard, swept=False)
+        rates.append(asked.decoder.limits.tokens_per_second)
+    assert rates[0] < 30 < len(guard[0].text.encode()) < rates[1]
+
+
 def test_a_rival_has_a_cap_in_its_own_tokens(job, tmp_path, monkeypatch):
     """One word is a token for the tuned model and dozens for the rival."""
     word = "žščřď" * 8
@@ -47,17 +60,31 @@ def test_a_rival_has_a_cap_in_its_own_tokens(job, tmp_path, monkeypatch):
 
 def test_average_asks_the_guard_as_a_run_with_a_chosen_prompt_did(job, tmp_path, monkeypatch):
     guard, run = tones.write_set(tmp_path, "guard", 4, 9), tmp_path / "run"
-    eartune.finetune(**job | {"test": None}, guard=guard, prompt="Say it in Czech.", out=run)
+    pieces, settings = record_pieces(monkeypatch), job["settings"] | {"system_prompt": "Be brief."}
+    eartune.finetune(**job | {"test": None, "settings": settings}, guard=guard, prompt="Say it in Czech.", out=run)
 
-    def guard_prompts(name):
-        pieces = record_pieces(monkeypatch)
-        assert eartune.average(run, tmp_path / name)["guard"]
-        return {piece.request.prompt for piece in pieces if "guard" in piece.request.id}
+    def asked_of_guard():
+        asked = {(piece.request, piece.cap) for piece in pieces if "guard" in piece.request.id}
+        pieces.clear()
+        return asked
 
-    assert guard_prompts("given") == {"Say it in Czech."}
+    in_run = asked_of_guard()
+    assert eartune.average(run, tmp_path / "given")["guard"] and asked_of_guard() == in_run
+    assert [request.prompt for request, _ in in_run] == ["Say it in Czech."] * 4
     write_json(run / "prompts.json", {"prompt": "Say it in Czech."})
-    assert guard_prompts("chosen") == {"Transcribe the audio."}
+    assert eartune.average(run, tmp_path / "chosen")["guard"]
+    assert asked_of_guard() == {(replace(request, prompt="Transcribe the audio."), cap) for request, cap in in_run}
     assert not list((tmp_path / "chosen").rglob("*.jsonl"))
+
+
+@pytest.mark.parametrize("language", ["cs", None])
+def test_whisper_that_translates_transcribes_a_guard_with_its_own_prompts(short_whisper, tmp_path, language):
+    (row,) = guard = read_examples(tones.write_set(tmp_path, "guard", 1, 9))
+    row.row.update(context="Write down what is said.", lang=language)
+    translator = Predictor.load(short_whisper, Recipe(task="translation"), get_task("translation"))
+    for task, asked in {"translate": translator, "transcribe": for_guard(translator, guard, swept=False)}.items():
+        (piece,) = asked.decoder.split(asked.request(row))
+        assert translator.model.processor.tasks[task] in [*piece.row.prompt, *piece.row.forced.values()]
 
 
 def test_whisper_that_translates_transcribes_a_guard_with_no_language(published, shared, tmp_path):

@@ -1,6 +1,7 @@
 """Which settings a run that has begun keeps, which may change, and which are refused."""
 
 import shutil
+from itertools import islice
 
 import pytest
 from pydantic import ValidationError
@@ -8,6 +9,7 @@ from pydantic import ValidationError
 import eartune
 from eartune import EartuneError
 from eartune.core.files import read_json
+from eartune.decoding.decoder import Decoder
 from eartune.evaluation.predict import Predictor
 from eartune.finetuning import report as report_module
 from eartune.finetuning import stages
@@ -97,6 +99,22 @@ def test_eval_reuses_its_predictions_at_another_speed(finished, data, tmp_path, 
     first = eartune.eval(finished, data["dev"], tmp_path / "dev.jsonl")
     monkeypatch.setattr(Predictor, "load", None)
     assert eartune.eval(finished, data["dev"], tmp_path / "dev.jsonl", settings=FASTER) == first
+
+
+def test_an_eval_that_was_stopped_resumes_at_another_speed(finished, data, tmp_path, monkeypatch):
+    generate, asked = Decoder.generate, []
+
+    def stop_once(decoder, requests, drafts):
+        asked.append(len(requests))
+        yield from islice(generate(decoder, requests), 30)
+        if len(asked) == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Decoder, "generate", stop_once)
+    with pytest.raises(KeyboardInterrupt):
+        eartune.eval(finished, data["dev"], tmp_path / "dev.jsonl")
+    assert eartune.eval(finished, data["dev"], tmp_path / "dev.jsonl", settings=FASTER)["rows"] == 40
+    assert asked == [40, 10]
 
 
 def test_other_settings_are_refused_even_if_the_recipe_file_is_gone(job, finished, tmp_path):

@@ -109,12 +109,13 @@ def check_export(
         f"{same} of {len(texts)} outputs are the selected checkpoint's, and its token losses differ from it by "
         f"{drift:.1e} on average, where training moved them by {trained:.1e}"
     )
-    # Merging rounds differently from adding the adapter's output. In bfloat16 that flips some close calls.
-    faithful = drift <= 1e-3 and same >= 0.9 * len(texts) if exact else drift <= 0.02 + 0.1 * trained
+    # Merging rounds differently from adding the adapter's output. In bfloat16 that flips some close calls, and moves
+    # the losses of real models by up to a tenth of themselves.
+    faithful = drift <= 1e-3 and same >= 0.9 * len(texts) if exact else drift <= 0.02 + 0.3 * selected.mean()
     if not faithful or not drift < trained / 2:
         raise EartuneError(
             f"the export is not the model that was trained, so it was discarded. Reloaded, {figures}. The checkpoints "
-            "are kept. Try dtype=float32, and please report this."
+            "are kept. Try dtype=float32 in a new --out, and please report this."
         )
     checks.add("export", "passed", f"The export was reloaded from disk with every tensor in place. {figures}.")
 

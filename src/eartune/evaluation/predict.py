@@ -12,7 +12,7 @@ from eartune.audio.decode import count_samples
 from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.progress import progress
-from eartune.core.records import SAMPLE_RATE, Example, Prediction, Request
+from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Example, Prediction, Request
 from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.backends.remote import ServerBackend
 from eartune.decoding.backends.server import Server
@@ -81,7 +81,11 @@ class Predictor:
         return predictor
 
     def request(self, example: Example) -> Request:
-        return self._with_stand_in(request_for(example, self.recipe))
+        request = self._with_stand_in(request_for(example, self.recipe))
+        # A model that reads no prompts knows its task by the default one. A row's own would make Whisper translate.
+        if self.task.transcribes and not self.model.processor.follows_prompts:
+            return replace(request, prompt=TRANSCRIBE)
+        return request
 
     def predict(
         self, examples: Sequence[Example], label: str, store: PredictionStore | None = None, drafts: Sequence[str] = ()

@@ -14,6 +14,7 @@ from eartune.core.fingerprint import fingerprint
 from eartune.data.columns import Columns, find_column, missing_column, plain
 from eartune.data.fields import as_text
 from eartune.data.formats.lines import Row, read_lines
+from eartune.data.formats.timed import refuse_timed
 from eartune.data.read import read_examples
 from eartune.data.rows import read_rows
 from eartune.text.normalizers import compose
@@ -88,8 +89,9 @@ def tidy(value: Any) -> str:
 
 def read_plain(path: StrPath) -> list[tuple[int, str]]:
     """Each line with its number, without blank lines, comments and the marks of a list."""
-    lines = []
-    for number, line in _filled_lines(path):
+    lines, filled = [], list(_filled_lines(path))
+    refuse_timed(path, [line for _, line in filled])
+    for number, line in filled:
         if "\t" in line.strip():
             raise EartuneError("a tab makes this a table. Add a first line that names its columns.", path, number)
         lines.append((number, tidy(line)))

@@ -45,11 +45,12 @@ def test_the_tiny_checkpoints_have_the_published_names(checkpoint, name, stored)
     assert stored in read_header(checkpoint(name) / "model.safetensors")
 
 
-def test_a_wrong_encoder_is_refused_on_loading(checkpoint, monkeypatch):
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_wrong_encoder_is_refused_on_loading(checkpoint, monkeypatch, dtype):
     right = Qwen2Audio.run_encoder
     monkeypatch.setattr(Qwen2Audio, "run_encoder", lambda *arguments: right(*arguments).roll(1, 0))
     with pytest.raises(EartuneError, match=r"does not run this model as Transformers .* logits differ"):
-        load(checkpoint("qwen2_audio"))
+        adapted(checkpoint("qwen2_audio"), dtype=dtype)
 
 
 def test_a_wrong_prompt_is_refused_on_loading(checkpoint, monkeypatch):
