@@ -52,7 +52,7 @@ def test_a_peft_adapter_names_no_local_base_and_still_finds_it(short_whisper, da
     clip = data["test"].parent / "audio/test-1.flac"
     here = eartune.transcribe(adapter, clip)
     monkeypatch.setenv("EARTUNE_CACHE", str(tmp_path / "another machine"))
-    with pytest.raises(EartuneError, match="the base model mine is not there"):
+    with pytest.raises(EartuneError, match="the model base is not there"):
         eartune.transcribe(adapter, clip)
-    base.rename(tmp_path / "shipped/mine")
+    base.rename(tmp_path / "shipped/base")
     assert eartune.transcribe(adapter, clip) == here == eartune.transcribe(tmp_path / "run", clip)

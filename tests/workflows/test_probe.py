@@ -32,7 +32,7 @@ def test_a_moved_probe_gives_eval_the_scores_that_it_reported(runs, sets, tmp_pa
     result = eartune.probe(runs / "labels", **sets, out=tmp_path / "probe", features=features, **options)
     assert (result["features"], result["test"]["metrics"]["accuracy"]["value"]) == (features, 100)
     moved = (tmp_path / "probe").rename(tmp_path / "moved")
-    assert {file.suffix for file in moved.iterdir() if file.is_file()} == {".json", ".safetensors"}
+    assert {file.suffix for file in moved.iterdir() if file.is_file()} == {".json", ".safetensors", ".npz"}
     assert eartune.eval(moved, sets["test"], tmp_path / "p.jsonl")["value"] == result["test"]["value"]
     for again, first in zip(
         rows_of(tmp_path / "p.jsonl"), rows_of(moved / "predictions/test.probe.jsonl"), strict=True

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from eartune.checkpoint.source import MODEL_FOLDER, locate, model_files
+from eartune.checkpoint.source import locate, model_files
 from eartune.core.errors import EartuneError
 from eartune.core.files import cache_folder, read_json, write_json
 from eartune.core.fingerprint import file_fingerprint, fingerprint
@@ -25,14 +25,13 @@ class BaseRef:
         name, revision = hub_origin(folder) or (str(folder), None)
         return cls(name, revision, _weights_fingerprint(folder))
 
-    def without_path(self) -> "BaseRef":
-        """For an export, which may be published. This machine remembers where a local base lies."""
+    def without_path(self, name: str) -> "BaseRef":
+        """For an export, which may be published. A local base gets this name, and this machine remembers its path."""
         if self.revision:
             return self
         cache_folder().mkdir(0o700, parents=True, exist_ok=True)
         write_json(self._remembered(), {"format_version": 1, "folder": self.name})
-        folder = Path(self.name)
-        return replace(self, name=(folder.parent if folder.name == MODEL_FOLDER else folder).name)
+        return replace(self, name=name)
 
     def find(self, recorded_in: Path) -> Path:
         """A local base is looked for by its name, beside and above the file too, and where it was last seen."""
@@ -46,10 +45,10 @@ class BaseRef:
             else:
                 if _weights_fingerprint(folder) == self.fingerprint:
                     return folder
-        cause = f"the base model {self.name} is not there."
+        cause = f"the model {self.name} is not there."
         if places:
             cause = f"{places[0]} is not the base that this adapter was trained on: its weights or its config differ."
-        raise EartuneError(f"{cause} Put the base beside this folder, or its path in this file as `name`.", recorded_in)
+        raise EartuneError(f"{cause} If the base has moved, put its folder in this file as `name`.", recorded_in)
 
     def _places(self, recorded_in: Path) -> list[Path]:
         last_seen = [Path(read_json(self._remembered())["folder"])] if self._remembered().is_file() else []

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from eartune.checkpoint.base_ref import BaseRef
+from eartune.core.files import atomic
 from eartune.exporters.exporter import Exporter
 from eartune.results import wording
 from eartune.results.report import SPLITS, DataSummary, Report, RunSettings, SplitSummary, Verdict
@@ -49,7 +50,8 @@ def write_model_card(report: Report, bases: Sequence[BaseRef], folder: Path, exp
         _data(report["data"]),
         _scores(report),
     ]
-    (folder / CARD_NAME).write_text("\n\n".join(sections) + "\n", encoding="utf-8")
+    with atomic(folder / CARD_NAME) as scratch:
+        scratch.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
 
 
 def _verdict(verdict: Verdict) -> str:
