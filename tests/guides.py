@@ -55,12 +55,15 @@ def write_files(folder):
 def follow(guide, folder, whisper, llm):
     """Run a guide's commands in `folder`, with tiny models for the published ones. Returns their exit statuses."""
 
+    # At the higher rate, whether it learns to read the question turns on the CPU's rounding.
+    settings = QUICK | ({"llm.lr": 5e-3} if guide == "qa" else {})
+
     def run(line):
         program, *words = shlex.split(line)
         assert program == "eartune"
         words = [str(whisper if "openai/" in word else llm if "SmolLM" in word else word) for word in words]
         if words[0] == "finetune":
-            words += [part for key, value in QUICK.items() for part in ("--set", f"{key}={value}")]
+            words += [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
         return build_app()(words, standalone_mode=False) or 0
 
     blocks = re.findall(r"```sh\n(.*?)```", (GUIDES / f"{guide}.md").read_text("utf-8"), re.DOTALL)
