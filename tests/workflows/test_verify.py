@@ -27,10 +27,17 @@ def test_an_export_is_started_and_passes(verify, ultravox, installed_vllm):
 def test_the_base_in_the_models_place_is_an_alarm(tuned, tone_sets, server, tiny_llm):
     server.folder = tiny_llm
     command = ["verify", "--model", str(tuned), "--target", server.url, "--data", str(tone_sets["dev"]), "--rows", "3"]
-    result = CliRunner().invoke(build_app(), [*command, "--min-agreement", "0"])
+    result = CliRunner().invoke(build_app(), [*command, "--min-agreement", "0", "--set", "dtype=float32"])
     assert result.exit_code == 1
     assert result.stdout.startswith("ALARM")
     assert "0 of 3 hypotheses" in result.stdout
+
+
+def test_in_bfloat16_too_the_model_passes_and_its_base_does_not(verify, server, tiny_llm):
+    """Rounding changes what a random base writes, so it may be called "different" and not "base"."""
+    assert verify(server.url, rows=2, settings={"dtype": "bfloat16"})["passed"]
+    server.folder = tiny_llm
+    assert verify(server.url, rows=2, settings={"dtype": "bfloat16"})["verdict"] in ("base", "different")
 
 
 def test_any_openai_server_is_diffed_by_its_hypotheses(verify, server, ultravox, tmp_path):

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eartune.checkpoint.layer_names import is_routed_expert
 from eartune.core.errors import EartuneError
 from eartune.core.progress import track
 from eartune.core.records import Request
@@ -30,6 +31,8 @@ from eartune.models.strict import quiet_transformers
 BATCHING, ALL = "packing and batching", "all together"
 PREFIX, DRAFTS, CACHE, GRAPHS, LAYERS = "shared prefix", "drafts", "encoder cache", "CUDA graphs", "fast linear layers"
 _PIECES_OF_A_ROW = 2
+# In bfloat16, rounding can route a token to other experts, which moves its logits by any amount.
+_REROUTED_SHARE = 0.2
 _ADVICE = {
     CACHE: "Set cache.gigabytes=0 and choose a new --out, since what was computed so far may be wrong.",
     GRAPHS: "Set cuda_graphs=false.",
@@ -73,6 +76,13 @@ def require_exact(
         "optimizations": results,
         "not_in_use": [name for name in applies if name not in in_use],
     }
+
+
+def is_rounding(model: SpeechLM, written: Generation) -> bool:
+    """Whether rounding explains every token in which an answer departs from the model's own forward."""
+    gaps = shortfalls(model, written)
+    routes = model.compute.dtype != torch.float32 and any(map(is_routed_expert, model.llm.state_dict()))
+    return int(np.count_nonzero(~(gaps <= 1))) <= (math.ceil(_REROUTED_SHARE * len(gaps)) if routes else 0)
 
 
 @torch.no_grad()
@@ -141,7 +151,7 @@ class _Sample:
         text, differences = self._model.processor.text, []
         for on, off in zip(found, expected, strict=True):
             if on.tokens != off.tokens:
-                tie = bool(shortfalls(self._model, on).max() <= 1)
+                tie = is_rounding(self._model, on)
                 differences.append(
                     {"id": on.request.id, "with": text(on.tokens), "without": text(off.tokens), "tie": tie}
                 )
