@@ -53,6 +53,12 @@ def test_a_fault_in_the_data_is_a_warning(write, code, said, fields, has_dev):
     assert said in found(lambda number: fields if number or code != "data" else {})[code]
 
 
+def test_a_test_set_that_chose_the_model_is_a_warning(write):
+    held_out = dict.fromkeys(("dev", "test"), write("dev", 4))
+    load_splits([write("train", 4)], held_out, get_task("asr"), Recipe(), checks := Checks())
+    assert "4 test rows" in problems(checks)["flattered_score"]
+
+
 def test_a_run_that_learns_nothing_from_odd_rows_says_all_that_is_wrong(write, short_whisper, tmp_path):
     def odd(number):
         return {"context": f"Prompt {number}.", "text": "one " * (500 if number == 3 else 1)}
