@@ -234,6 +234,11 @@ def test_names_cannot_break_a_line_or_steer_the_terminal(capsys, monkeypatch):
     assert "runs/a[/x]" in capsys.readouterr().err
 
 
+def test_a_result_escapes_the_names_in_it(manifest, tmp_path, cli):
+    ended = cli("data", "shuffle", manifest, tmp_path / "a\t\x1b[2J[" / "x].json")
+    assert ended.stdout == f"Wrote 12 rows to {tmp_path}/a\\t\\x1b[2J[/x].json.\n"
+
+
 def test_a_second_sigterm_does_not_break_into_the_cleanup():
     program = """if True:
         import signal, sys, eartune.cli.main as cli

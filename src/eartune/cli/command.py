@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 import eartune
-from eartune.core.errors import UsageError
+from eartune.core.errors import UsageError, printable_lines
 from eartune.core.files import json_line
 from eartune.core.progress import logger
 from eartune.data.columns import by_field
@@ -37,6 +37,8 @@ class Output(NamedTuple):
     result: Mapping[str, Any]
     text: str
     failed: bool = False
+    # For a file's content, in which an escape would be a change.
+    verbatim: bool = False
 
 
 Verb = Callable[..., Output | None]
@@ -112,9 +114,8 @@ def arguments(variables: dict[str, Any]) -> dict[str, Any]:
 
 def emit(output: Output, as_json: bool) -> None:
     # UTF-8 like every file that eartune writes, because the locale's encoding may lack a transcript's letters.
-    sys.stdout.buffer.write(
-        json_line(output.result) if as_json else f"{output.text}\n".encode(errors="surrogateescape")
-    )
+    text = output.text if output.verbatim else printable_lines(output.text)
+    sys.stdout.buffer.write(json_line(output.result) if as_json else f"{text}\n".encode())
     sys.stdout.flush()
 
 

@@ -39,4 +39,4 @@ def transcribe(
         lines = [render_transcript(entry, formats[0]).removesuffix("\n") for entry in entries]
     else:
         lines = [f"{printable(entry['audio_filepath'])}\t{' '.join(entry['text'].split())}" for entry in entries]
-    return Output(result, "\n".join(lines), failed="failed" in result)
+    return Output(result, "\n".join(lines), failed="failed" in result, verbatim=True)

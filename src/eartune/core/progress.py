@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
-from eartune.core.errors import printable
+from eartune.core.errors import printable, printable_lines
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class _Stderr(logging.Handler):
     """Looks the stream up for each message, since a progress bar replaces it while it is shown."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(*map(printable, self.format(record).split("\n")), sep="\n", file=sys.stderr, flush=True)
+        print(printable_lines(self.format(record)), file=sys.stderr, flush=True)
 
 
 def say(message: str) -> None:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from eartune.core.errors import printable
 from eartune.data.problems import count_of
 from eartune.reporting.pictures import output_labels
 from eartune.results import wording
@@ -71,7 +72,7 @@ def lost_word_lines(change: Comparison) -> list[str]:
         + (f', as "{shorten(each["became"])}"' if each["became"] else "")
         for each in lost["words"][:_ROWS_SHOWN]
     )
-    return [_printable(f"lost {count_of(lost['count'], 'word')} that the baseline had right: {worst}")]
+    return [printable(f"lost {count_of(lost['count'], 'word')} that the baseline had right: {worst}")]
 
 
 def describe_average(average: dict[str, Any]) -> str:
@@ -129,15 +130,15 @@ def table(title: str, entries: Mapping[str, Mapping[str, Any]], columns: Sequenc
     from rich.text import Text
 
     grid = Table(
-        Column(Text(_printable(title))),
-        *(Column(Text(_printable(name)), justify="right") for name in columns),
+        Column(Text(printable(title))),
+        *(Column(Text(printable(name)), justify="right") for name in columns),
         box=None,
         pad_edge=False,
     )
     for name, entry in entries.items():
         values = (entry.get(column, 0) for column in columns)
         cells = [shorten(name), *(f"{value:.1f}" if isinstance(value, float) else str(value) for value in values)]
-        grid.add_row(*(Text(_printable(cell)) for cell in cells))
+        grid.add_row(*(Text(printable(cell)) for cell in cells))
     Console(file=(rendered := io.StringIO()), width=_WIDEST_TABLE, color_system=None, force_jupyter=False).print(grid)
     return ["", *rendered.getvalue().splitlines()]
 
@@ -148,12 +149,7 @@ def shorten(text: str) -> str:
 
 def finish(lines: list[str], signature: str | None, warnings: list[str]) -> str:
     lines = [*lines, "", *([signature] if signature else []), *(f"Warning: {warning}" for warning in warnings)]
-    return "\n".join(map(_printable, lines)).rstrip()
-
-
-def _printable(line: str) -> str:
-    """An escape sequence or a line break in a transcript must not act on the terminal."""
-    return line.translate({code: repr(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F, 0xA0))})
+    return "\n".join(map(printable, lines)).rstrip()
 
 
 def describe_probe(result: dict[str, Any]) -> str:
