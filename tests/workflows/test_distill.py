@@ -28,6 +28,16 @@ def test_audio_that_a_teacher_trained_on_is_refused_though_it_is_in_no_set(teach
         eartune.distill(teachers=teacher, **sets, out=tmp_path / "run")
 
 
+def test_unlabelled_files_that_are_left_out_are_counted(teacher, teacher_data, tmp_path, capsys):
+    (folder := tmp_path / "calls").mkdir()
+    shutil.copy(teacher_data["dev"].parent / "audio/dev-0.flac", folder)
+    (folder / "empty.wav").touch()
+    sets = {"unlabelled": folder, "train": teacher_data["train"], "dev": teacher_data["dev"]}
+    with pytest.raises(EartuneError, match="its audio is in dev"):
+        eartune.distill(teachers=teacher, **sets, skip_bad=True, out=tmp_path / "run")
+    assert "calls: 1 row skipped as bad" in capsys.readouterr().err
+
+
 def test_a_student_learns_from_marked_labels_beside_real_ones(teacher, teacher_data, tiny_whisper, tiny_llm, tmp_path):
     truth = load_predictions(teacher_data["unseen"])
     bare = [

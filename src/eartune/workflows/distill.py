@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import StrPath, listed, read_json, write_json
 from eartune.core.fingerprint import data_fingerprint
+from eartune.core.progress import warn
 from eartune.core.records import Example
 from eartune.data.blend import parse_weighted
 from eartune.data.check import load_checked
@@ -65,14 +66,18 @@ def distill(
         raise UsageError("distill labels transcripts, in `text`. Leave task and target_field unset.")
     normalize, ensemble = get_normalizer(recipe.normalizer or "default"), Ensemble.of(teachers, speeds)
 
-    def load(source: StrPath, field: str | None = "text") -> list[Example]:
-        return load_checked(source, target_field=field, skip_bad=recipe.data.skip_bad).examples
+    def load(source: StrPath) -> list[Example]:
+        """`finetune` says what is wrong with these."""
+        return load_checked(source, skip_bad=recipe.data.skip_bad).examples
 
     run, labels = Run(Path(out)), Path(out, "labels")
     with run.hold(labels):
         if run.started and not labels.is_dir():
             raise EartuneError("this folder holds a run that was not distilled. Choose another --out.", run.folder)
-        examples, real = load(unlabelled, None), [load(source) for source, _ in sources]
+        checked = load_checked(unlabelled, target_field=None, skip_bad=recipe.data.skip_bad)
+        for warning in checked.summary["warnings"]:
+            warn(f"{unlabelled}: {warning}")
+        examples, real = checked.examples, [load(source) for source, _ in sources]
         held_out = {name: load(each) for name, each in {"dev": dev, "test": test, "guard": guard}.items() if each}
         known = {"train": [example for rows in real for example in rows], **held_out}
         refuse_known_audio(examples, known, Lineage.load(*ensemble.models.values()))
