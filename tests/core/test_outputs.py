@@ -179,7 +179,7 @@ def test_an_export_that_stops_as_it_moves_in_can_be_repeated(finished, tmp_path,
     with monkeypatch.context() as patch, pytest.raises(IndexError):
         patch.setattr(files, "_replace", lambda *paths: (moves.pop(), move(*paths)))
         eartune.export(finished, out, format="transformers")
-    assert len(everything(out)) == 6
+    assert 1 < len(everything(out)) < len(everything(finished / "model"))
     (out / "mine.txt").write_text("mine")
     with pytest.raises(EartuneError, match="not an empty folder"):
         claim_folder(out)

@@ -51,6 +51,8 @@ class BaseRef:
         raise EartuneError(f"{cause} If the base has moved, put its folder in this file as `name`.", recorded_in)
 
     def _places(self, recorded_in: Path) -> list[Path]:
+        if Path(self.name).is_absolute():
+            return [Path(self.name)]
         last_seen = [Path(read_json(self._remembered())["folder"])] if self._remembered().is_file() else []
         return [Path(self.name), *(folder / self.name for folder in recorded_in.resolve().parents), *last_seen]
 
