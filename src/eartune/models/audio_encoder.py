@@ -39,13 +39,14 @@ class AudioEncoder:
             return EncoderInput(frames.to(self._model.compute.device), encoded=True)
         return EncoderInput(torch.from_numpy(load_audio(clip)), key=key)
 
-    def encode(self, fetched: Sequence[EncoderInput]) -> list[Tensor]:
+    def encode(self, fetched: Sequence[EncoderInput], fixed_batch: bool = False) -> list[Tensor]:
         clips = [item.tensor for item in fetched]
         waves = [index for index, item in enumerate(fetched) if not item.encoded]
         encode = self._model.encode_for_training if self._training else self._model.encode
-        # A clip's last bits depend on its batch. On a CPU, where runs repeat to the bit, a clip that may be cached is
-        # encoded alone, so that nothing depends on what the cache happens to hold.
-        alone = {index for index in waves if fetched[index].key and self._model.compute.device.type == "cpu"}
+        # A clip's last bits depend on its batch. On a CPU, where runs repeat to the bit, that must not follow from what
+        # the cache happens to hold.
+        repeats = self._model.compute.device.type == "cpu" and not fixed_batch
+        alone = {index for index in waves if repeats and fetched[index].key}
         waves = [index for index in waves if index not in alone]
         batches = [[waves[place] for place in batch] for batch in self._batches([len(clips[i]) for i in waves])]
         for indices in batches + [[index] for index in sorted(alone)]:
@@ -69,13 +70,14 @@ class AudioEncoder:
 
         def fetch_batch(batch: list[int]) -> tuple[int, list[EncoderInput]]:
             keys = {self._key(clips[index]): clips[index] for index in batch}
-            missing = [key for key in keys if key not in cache]
-            waves = [EncoderInput(torch.from_numpy(load_audio(keys[key])), key=key) for key in missing]
+            # Whole batches, so that after a stop or damage each clip is computed as before, to the same bits.
+            missing = any(cache.get(key) is None for key in keys)
+            waves = [EncoderInput(torch.from_numpy(load_audio(clip)), key=key) for key, clip in keys.items() if missing]
             return len(batch), waves
 
         with progress("Encoding audio", len(clips)) as advance:
             for count, fetched in prefetch(fetch_batch, self._batches(samples), ahead=8):
-                self.encode(fetched)
+                self.encode(fetched, fixed_batch=True)
                 advance(count)
                 if cache.full:
                     break
