@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from eartune.core.files import json_line
+from eartune.data.lineage import origins
 from eartune.data.profile import profile
 from eartune.data.read import read_source
 from eartune.data.templates import fill
@@ -94,6 +95,10 @@ PARSERS = {
     "json_lines": Parser(
         {"a.json": [_ROW | {"speaker": 1, "split": "dev", "_skipme": 0}, {"audio": {"path": "b.wav"}, "shard_id": 0}]},
         rows_of("a.json"),
+    ),
+    "derived_from": Parser(
+        {"a.json": [_ROW | {"derived_from": f"{'0a' * 16}:0.5:1e-05:1 {'b' * 32}:0::"}]},
+        lambda folder: list(map(origins, rows_of("a.json")(folder))),
     ),
     "json_array": Parser({"a.json": json.dumps([_ROW, _ROW], indent=1)}, rows_of("a.json")),
     "label_studio": Parser(

@@ -96,7 +96,7 @@ def test_a_transcript_may_start_with_numbers(tmp_path, text):
 def test_spontaneous_speech_loads_with_no_prompt(shared, tmp_path):
     table = shared / "inputs/layouts/spontaneous/ss-corpus-en.tsv"
     eartune.data_convert(table, tmp_path / "a.json")
-    for source in (table, tmp_path / "a.json"):
+    for source in (table, table.parent, tmp_path / "a.json"):
         [example] = load_checked(source).examples
         assert (example.text, example.prompt) == ("rubout t g j w b seventy nine fifty nine", None)
         assert example.audio[0].path == str(table.parent / "audios/ss-1.mp3")

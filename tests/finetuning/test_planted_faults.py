@@ -37,7 +37,7 @@ def write(tmp_path):
 @pytest.mark.parametrize(
     ("code", "said", "fields", "has_dev"),
     [
-        ("dev_set", "name no speaker", {"speaker": None}, False),
+        ("dev_set", "Speakers could not be kept apart", {"speaker": None}, False),
         ("held_out_sets", "speaker who is in train", {"speaker": "ann"}, True),
         ("shared_text", "repeat sentences of train", {"text": SENTENCE}, True),
         ("data", "marker", {"text": "<unk>"}, True),

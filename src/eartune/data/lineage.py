@@ -4,6 +4,7 @@ Neither holds any audio or path. A recording is named by a digest of its file.
 """
 
 import math
+import re
 import shutil
 import zipfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -25,14 +26,16 @@ DERIVED_FROM = "derived_from"
 LINEAGE_FILE = "eartune_lineage.npz"
 
 _FORMAT_VERSION = 1
+_SECONDS = r"[0-9]{1,13}(?:\.[0-9]{1,30})?(?:e-[0-9]{1,3})?"
+_ORIGIN = re.compile(rf"([0-9a-f]{{32}}):({_SECONDS}):({_SECONDS})?:([0-9]{{1,4}})?")
 _SPAN = np.dtype([("recording", "S32"), ("offset", "f8"), ("duration", "f8"), ("channel", "i2")])
 
 
 def origins(example: Example) -> tuple[AudioRef, ...]:
     """The stretches of original recordings that a row's audio is, or was made from. Each `path` is a digest."""
     with located(example.file, example.line):
-        if stated := example.row.get(DERIVED_FROM):
-            return tuple(map(_parse_origin, str(stated).split()))
+        if stated := str(example.row.get(DERIVED_FROM) or "").split():
+            return tuple(map(_parse_origin, stated))
         try:
             return tuple(clip._replace(path=file_fingerprint(clip.path)) for clip in example.audio)
         except OSError as error:
@@ -49,12 +52,10 @@ def has_derived(*sets: Iterable[Example]) -> bool:
 
 
 def _parse_origin(written: str) -> AudioRef:
-    try:
-        digest, offset, duration, channel = written.split(":")
-        int(digest, 16)
-        return AudioRef(digest, float(offset), float(duration) if duration else None, int(channel) if channel else None)
-    except ValueError:
-        raise EartuneError(f"{DERIVED_FROM} is not as `eartune data perturb` writes it. Rename that column.") from None
+    if not (found := _ORIGIN.fullmatch(written)):
+        raise EartuneError(f"{DERIVED_FROM} is not as `eartune data perturb` writes it. Rename that column.")
+    digest, offset, duration, channel = found.groups()
+    return AudioRef(digest, float(offset), float(duration) if duration else None, int(channel) if channel else None)
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ _INDEX_NAMES = (
     "tarred_audio_manifest.json",
 )
 _MANIFEST = re.compile(r"(.+)\.(?:jsonl?|csv|tsv)(?:\.gz)?", re.IGNORECASE)
+# Common Voice's table for one language.
+_SPONTANEOUS_SPEECH = "ss-corpus-*.tsv"
 _HUB_SHARD = re.compile(r"(.+?)-\d+-of-\d+.*")
 # The 100 of train-clean-100 is part of its name.
 _SHARD_NUMBER = re.compile(r"(?:[-_.]?(?:part|shard)[-_.]?\d+|[-_.](?:0\d*|\d\d?))(?:-[0-9a-f]+)?$")
@@ -166,6 +168,8 @@ def _indexes(files: list[Path]) -> dict[PurePath, Path]:
 def _manifests(files: list[Path]) -> dict[str, Path]:
     """Files such as train.json. The test.json beside a test.wav, or test.words.json beside test.json, is not one."""
     top = [file for file in files if len(file.parts) == 1]
+    if corpora := [file for file in top if file.match(_SPONTANEOUS_SPEECH)]:
+        return _named({PurePath(file.stem): file for file in corpora})
     stems = {file: found[1] for file in top if (found := _MANIFEST.fullmatch(file.name)) and split_kind(found[1])}
     # An eval.jsonl or a test_results.csv alone is more likely to be about the audio than to list it.
     if len(kinds := set(map(split_kind, stems.values()))) < 2 and "train" not in kinds:

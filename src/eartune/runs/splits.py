@@ -188,11 +188,11 @@ def _split_off_dev(splits: Splits, task: Task, recipe: Recipe, checks: Checks) -
     names = UniqueNames()
     splits.held_out = {"dev": [replace(example, id=names.claim(example.id)) for example in dev], **splits.held_out}
     detail = f"No --dev was given, so one was split off the training data. {how}"
-    if any(example.speaker for example in dev):
+    if {example.speaker for example in dev} - {None, *(example.speaker for example in splits.train)}:
         say(detail)
         checks.add("dev_set", "passed", detail)
     else:
-        checks.add("dev_set", "warning", f"{detail} Its rows name no speaker, so the same voices may be in train.")
+        checks.add("dev_set", "warning", detail)
 
 
 def _keep_held_out_audio_out(splits: Splits) -> list[str]:
