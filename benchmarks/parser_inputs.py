@@ -19,6 +19,8 @@ from eartune.results.reading import grade_files, read_in_step
 from eartune.synthesis.inputs import Inputs
 from eartune.synthesis.templates import Templates
 from eartune.tasks.registry import get_task
+from eartune.text.conventions.convention import ASPECTS, Line, render
+from eartune.text.spoken import spoken_form
 
 
 class Parser(NamedTuple):
@@ -87,6 +89,14 @@ _FIELDS_OF_TASK = {
 }
 _SECOND_ROW = {"id": 2, "pred_text": "2", "label": "yes", "score": 2, "label_score": 2}
 
+
+def rewritten(folder: Path) -> list[Any]:
+    """Each line in every convention, and as it is spoken."""
+    styles = [{name: style} for name, aspect in ASPECTS.items() for style in aspect.styles]
+    texts = [text for text, _ in read_texts(folder / "a.txt")]
+    return [*(render(Line(text, True), style) for text in texts for style in styles), *map(spoken_form, texts)]
+
+
 PARSERS = {
     "table": Parser(
         {"a.csv": 'Calls\n\naudio,text,start,end,split\na.wav,"no, ""Al""",0:01.5,3,train\nb.wav,yes,0,1,test\n'},
@@ -146,6 +156,10 @@ PARSERS = {
         lambda folder: load_recipe(folder / "a.yaml"),
     ),
     "texts": Parser({"a.txt": "No.\n\nYes, 2.\n"}, lambda folder: read_texts(folder / "a.txt")),
+    "written_numbers": Parser(
+        {"a.txt": "Dr. X: $1,200.50, 3/4/2021, 9:05 pm: 2-3 mg, 1/2, IV, a@b.co\nTwenty one point five kilograms.\n"},
+        rewritten,
+    ),
     "templates": Parser(
         {
             "templates.txt": "Take {01..20} {mg|ml} of {drug}, {dose}.\n{term} or {drug2}\n",
