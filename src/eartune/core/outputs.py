@@ -93,7 +93,7 @@ def _contents(folder: Path) -> list[Path]:
 
 def _identity(path: StrPath) -> tuple[int, int] | None:
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116 - a `Path` for each clip of a corpus would cost more than this
     except OSError:
         return None
     return status.st_dev, status.st_ino

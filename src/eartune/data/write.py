@@ -66,7 +66,8 @@ def claim_manifest(out: StrPath, overwrite: bool, *sources: StrPath | None) -> N
 
 
 def audio_paths(examples: Iterable[Example]) -> Iterator[str]:
-    return (clip.path for example in examples for clip in example.audio)
+    """Lazy, since it matters only when an output exists."""
+    yield from {clip.path for example in examples for clip in example.audio}
 
 
 def save_manifest(out: StrPath, examples: Sequence[Example], keep_splits: bool = False) -> dict[str, Any]:
