@@ -1,5 +1,6 @@
 """Scores another model on the rows that the verdict rests on. The run's own result stands without it."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ def score_rival(context: Context, split: Basis, tuned_name: str) -> Rival | None
         return None
     rival, examples = opened
     store, drafts = context.run.prediction_store(split, "rival"), [row["pred_text"] for row in tuned]
+    started = time.perf_counter()
     try:
         rows = rival.predict(examples, f"Decoding {split} (rival)", store, drafts)
     except (EartuneError, RuntimeError) as error:
@@ -30,6 +32,7 @@ def score_rival(context: Context, split: Basis, tuned_name: str) -> Rival | None
         return None
     finally:
         rival.model.release()
+    context.held_out.seconds[split, "rival"] = time.perf_counter() - started
     change = compare_rows(inputs.task, rows, tuned)
     name, default = str(inputs.args.rival or inputs.args.names[0]), not inputs.rivals
     return Rival(model=name, default=default, split=split, score=score_rows(inputs.task, rows), change=change)

@@ -9,7 +9,7 @@ from eartune.results import settling, wording
 from eartune.results.report import Basis, Results, Rival
 from eartune.results.types import Comparison, Outcome, Score
 
-_MOSTLY, _NEARLY_ALL = 0.5, 0.95
+_MOSTLY, _ALL = 0.5, 0.995
 # A guard must at least rule out this share more errors, or one point if that is more.
 _GRAVE_DAMAGE = 0.25
 
@@ -100,7 +100,7 @@ def _formatting(results: Results) -> Iterator[Caution]:
     if (results["model"]["baseline_untrained"] and not results["rival"]) or not (change := leading_change(results)):
         return
     if (share := change["formatting_share"]) is not None and share >= _MOSTLY:
-        clause = f"the gain is {'all' if share >= _NEARLY_ALL else 'mostly'} formatting"
+        clause = f"the gain is {'all' if share >= _ALL else 'mostly'} formatting"
         yield Caution(clause, wording.formatting_gain(share))
 
 
