@@ -3,6 +3,7 @@
 import errno
 import gzip
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -187,6 +188,17 @@ def test_an_export_that_stops_as_it_moves_in_can_be_repeated(finished, tmp_path,
     (out / "mine.txt").unlink()
     eartune.export(finished, out, format="transformers")
     assert len(everything(out)) == len(everything(finished / "model"))
+
+
+@pytest.mark.parametrize(("form", "room"), [("transformers", 20_000), ("adapter", 20_000), ("vllm", 5_000)])
+def test_an_export_that_fills_the_disk_says_so_in_one_line(form, room, finished, tmp_path, cli):
+    def fill():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+    ended = cli("export", finished, "--format", form, "--out", tmp_path / "out", preexec_fn=fill)
+    (line,) = ended.stderr.splitlines()
+    assert ended.returncode == 1 and line.startswith(f"Error: {tmp_path}") and "Free some disk" in line
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_killed_commands_scratch_is_removed_and_a_running_ones_is_not(tmp_path):

@@ -58,7 +58,7 @@ def atomic(target: StrPath) -> Iterator[Path]:
                 _replace(target, scratch)
     except OSError as error:
         # A failed write names no file, and the scratch path is gone.
-        if error.errno and (error.filename is None or scratch_prefix(target) in str(error.filename)):
+        if error.errno and (error.filename is None or scratch_prefix(target) in f"{error.filename}{error.filename2}"):
             error.filename = str(target)
         raise
 

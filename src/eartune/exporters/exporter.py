@@ -33,6 +33,13 @@ class Exporter(ABC):
         raise NotImplementedError(self.name)
 
 
+def copy_model(model: Path, folder: Path) -> None:
+    """Not `copytree`, which goes on past a full disk and reports it as a list."""
+    for file in filter(Path.is_file, model.rglob("*")):
+        (copy := folder / file.relative_to(model)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
+
+
 def copy_licences(model: Path, folder: Path) -> None:
     for file in model.glob("llm/LICENSE*"):
         shutil.copyfile(file, folder / file.name)

@@ -1,12 +1,11 @@
 """The merged model, if its base was in NeMo's layout."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 from eartune.checkpoint.source import read_config
 from eartune.core.errors import EartuneError
-from eartune.exporters.exporter import Exporter
+from eartune.exporters.exporter import Exporter, copy_model
 from eartune.runs.run import Run
 
 
@@ -16,5 +15,5 @@ class NemoExporter(Exporter):
     def write(self, run: Run, folder: Path) -> dict[str, Any]:
         if "perception" not in read_config(run.model / "config.json"):
             raise EartuneError("this model's base is not in NeMo's layout. Use --format transformers.", run.folder)
-        shutil.copytree(run.model, folder)
+        copy_model(run.model, folder)
         return {}

@@ -1,12 +1,11 @@
 """The merged model, as the run holds it."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 from eartune.checkpoint.families.registry import family_of
 from eartune.core.errors import EartuneError
-from eartune.exporters.exporter import Exporter
+from eartune.exporters.exporter import Exporter, copy_model
 from eartune.runs.run import Run
 
 
@@ -16,5 +15,5 @@ class TransformersExporter(Exporter):
     def write(self, run: Run, folder: Path) -> dict[str, Any]:
         if not family_of(run.model).in_transformers:
             raise EartuneError("Transformers has no class for this NeMo SALM. Use --format nemo.", run.folder)
-        shutil.copytree(run.model, folder)
+        copy_model(run.model, folder)
         return {}

@@ -17,7 +17,7 @@ from eartune.models.adapt.merge import merged_state
 from eartune.models.layers.whisper_encoder import TAIL_FRAMES
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import explained
-from eartune.models.tensor_file import save_tensors
+from eartune.models.tensor_file import save_tensors, save_tokenizer
 
 
 def write_ultravox(merged: Path, folder: Path) -> None:
@@ -73,7 +73,7 @@ def _write_tokenizer(model: ComposedFiles, folder: Path) -> int:
     tokenizer = model.tokenizer
     tokenizer.add_tokens([AUDIO_TOKEN], special_tokens=True)
     tokenizer.chat_template = model.chat_template
-    tokenizer.save_pretrained(folder)
+    save_tokenizer(tokenizer, folder)
     write_json(folder / "tokenizer_config.json", _without_code(read_config(folder / "tokenizer_config.json")))
     return tokenizer.convert_tokens_to_ids(AUDIO_TOKEN)
 

@@ -30,6 +30,7 @@ from eartune.models.strict import (
     read_tensors,
     refuse_mismatch,
 )
+from eartune.models.tensor_file import save_tokenizer
 from eartune.recipe.schema import Recipe
 
 
@@ -81,7 +82,7 @@ class SALM(SpeechLM):
         (folder / LLM_FOLDER).mkdir(exist_ok=True)
         shutil.copyfile(self._llm_files / "config.json", folder / LLM_FOLDER / "config.json")
         if not (folder / "tokenizer_config.json").is_file():
-            self.processor.tokenizer.save_pretrained(folder)
+            save_tokenizer(self.processor.tokenizer, folder)
         config = read_config(folder / "config.json")
         config.pop("tokenizer_path", None)
         named = str(config.get("pretrained_llm"))
