@@ -7,7 +7,7 @@ from torch import nn
 
 from eartune.models.speech_lm import SpeechLM
 from eartune.training.examples import TrainSet
-from eartune.training.schedule import Sample
+from eartune.training.examples import Sample
 from sides.stopwatch import Figures, Stopwatch
 from sides.work import Work
 

@@ -16,7 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from eartune.core.records import Request
 from eartune.training.examples import TrainExample, TrainSet
-from eartune.training.schedule import Sample
+from eartune.training.examples import Sample
 
 EXACT = {"dtype": "float32", "encoder.window": "padded"}
 

@@ -45,5 +45,5 @@ def test_whisper_with_no_language_is_held_to_the_task_of_its_request(tiny_whispe
     model.unpackable, processor = unpackable, model.processor
     for task, asked in {"transcribe": request, "translate": replace(request, prompt="Translate.")}.items():
         language, *opening = answer(decoder_for(model), asked)[:3]
-        assert language in processor.languages.values()
+        assert language in processor.language_tokens.values()
         assert opening == [processor.tasks[task], processor.no_timestamps]

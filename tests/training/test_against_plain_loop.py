@@ -21,7 +21,7 @@ from eartune.training import backward
 from eartune.training.backward import accumulate
 from eartune.training.batches import load_batch, make_batch
 from eartune.training.examples import TrainExample
-from eartune.training.schedule import Sample
+from eartune.training.examples import Sample
 
 
 def request_of(example):

@@ -31,9 +31,11 @@ def split_at_pauses(clip: AudioRef, max_seconds: float) -> list[AudioRef]:
 
 
 def frame_power(clip: AudioRef) -> np.ndarray:
-    return np.concatenate(
-        [block[: len(block) // FRAME * FRAME].reshape(-1, FRAME).var(axis=1) for block in stream_audio(clip)]
-    )
+    return np.concatenate(list(map(power_of_frames, stream_audio(clip))))
+
+
+def power_of_frames(samples: np.ndarray) -> np.ndarray:
+    return samples[: len(samples) // FRAME * FRAME].reshape(-1, FRAME).var(axis=1)
 
 
 def _loudness(clip: AudioRef) -> np.ndarray:

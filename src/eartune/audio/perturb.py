@@ -7,6 +7,7 @@ from eartune.core.records import SAMPLE_RATE
 
 _TELEPHONE_RATE = 8000
 _MU = 255
+_BAND_DB = 4
 
 
 def change_speed(samples: np.ndarray, factor: float) -> np.ndarray:
@@ -33,6 +34,13 @@ def reverberate(samples: np.ndarray, seconds: float, direct_db: float, rng: np.r
     size = 1 << (len(samples) + count).bit_length()
     heard = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size), size)
     return heard[: len(samples) + count // 2].astype(np.float32)
+
+
+def equalize(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Raise and lower broad bands by a few decibels, as another microphone would."""
+    size, bands = 1 << len(samples).bit_length(), np.geomspace(60, SAMPLE_RATE / 2, 10)
+    decibels = np.interp(np.fft.rfftfreq(size, 1 / SAMPLE_RATE), bands, rng.normal(0, _BAND_DB, len(bands)))
+    return np.fft.irfft(np.fft.rfft(samples, size) * 10 ** (decibels / 20), size)[: len(samples)].astype(np.float32)
 
 
 def telephone(samples: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from eartune.audio.decode import count_samples, cut
-from eartune.audio.pauses import FRAME, frame_power, split_at_pauses
+from eartune.audio.pauses import FRAME, frame_power, power_of_frames, split_at_pauses
 from eartune.core.records import SAMPLE_RATE, AudioRef
 
 # Lengths are in frames of 10 ms.
@@ -39,6 +39,15 @@ def cut_for_transcript(clip: AudioRef, max_seconds: float, timed: bool) -> list[
     if timed:
         return _phrases(clip, min(max_seconds, _UNBROKEN_SECONDS))
     return _tiles(clip, split_at_pauses(clip, max_seconds))
+
+
+def span_of_sound(samples: np.ndarray) -> tuple[float, float]:
+    """The seconds between which a clip's sound lies, with a little to spare. Clicks do not count."""
+    sounds = _sounds(power_of_frames(samples)) if len(samples) >= FRAME else np.empty((0, 2))
+    sounds, seconds = sounds[sounds[:, 1] - sounds[:, 0] >= _CLICK], len(samples) / SAMPLE_RATE
+    if not len(sounds):
+        return 0.0, seconds
+    return max(0.0, (sounds[0, 0] - _CLICK) / _SECOND), min(seconds, (sounds[-1, 1] + _CLICK) / _SECOND)
 
 
 def _tiles(clip: AudioRef, pieces: list[AudioRef]) -> list[Phrase]:

@@ -24,6 +24,8 @@ class ModelInfo:
     # The closed set of a classification or detection model, and the label that high log-odds stand for.
     labels: list[str] | None = None
     positive: str | None = None
+    # Whether other tools are told `language`, because the model cannot be trusted to detect it.
+    pins_language: bool = True
 
     def save(self, folder: Path) -> None:
         write_json(folder / INFO_FILE, {"format_version": FORMAT_VERSIONS["model"], **asdict(self)})

@@ -23,6 +23,11 @@ def finetune(
     dev: Annotated[str | None, typer.Option(help="Chooses the checkpoint. Default: split off train.")] = None,
     test: Annotated[str | None, typer.Option(help="Decoded once, for the verdict.")] = None,
     guard: Annotated[str | None, typer.Option(help="General speech that must not get worse.")] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="AUDIO", help="General audio to stay like the base on. Repeatable. Default: built in."),
+    ] = None,
+    specialize: Annotated[bool, typer.Option("--specialize", help="Gain all that can be, whatever is lost.")] = False,
     rival: Annotated[str | None, typer.Option(help="A model to beat, or none. Default: --encoder's Whisper.")] = None,
     phrasings: Annotated[
         list[str] | None,

@@ -16,7 +16,10 @@ FORMAT_VERSIONS: dict[Kind, int] = {"run": 2, "report": 1, "model": 1, "adapter"
 # Tensors that a model's file may lack. Each then keeps its initial value, which is how such a model was trained.
 LATER_TENSORS = {"memory.safetensors": ("stride",)}
 # Settings that a run's recipe.yaml may lack, with the values that describe how it ran.
-LATER_SETTINGS = {"connector.head_start": False, "data.balance_dev": False}
+LATER_SETTINGS = {
+    **dict.fromkeys(("connector.head_start", "data.balance_dev", "keep.enabled"), False),
+    **dict.fromkeys((f"windows.{key}" for key in ("joined", "timestamps", "previous_text", "non_speech")), 0.0),
+}
 
 # Format 1 put the package's version and all of these settings into fingerprints. The values are its defaults.
 _V1_PACKAGE = "0.1.0"
@@ -93,7 +96,7 @@ def _run_from_v1(stored: dict[str, Any]) -> dict[str, Any]:
 
 def _complete_report(report: dict[str, Any]) -> dict[str, Any]:
     """Fields that were added within format 1."""
-    for name in ("probe", "vocabulary", "diagnosis", "prompts", "plan"):
+    for name in ("probe", "vocabulary", "diagnosis", "prompts", "plan", "kept"):
         report.setdefault(name, None)
     report["curves"].setdefault("blends", [])
     task, verdict = report["task"], report["verdict"]

@@ -12,7 +12,8 @@ from eartune.audio.phrases import Phrase, cut_for_transcript
 from eartune.core.errors import EartuneError
 from eartune.core.fingerprint import file_fingerprint
 from eartune.core.records import SAMPLE_RATE, AudioRef, FinishReason, Request
-from eartune.models.processor import Processor, TokenRow
+from eartune.models.processor import Processor
+from eartune.models.token_row import TokenRow
 
 # Every answer may have this many tokens, on top of those allowed for each second of audio.
 SPARE_TOKENS = 32
@@ -72,10 +73,14 @@ def split_request(request: Request, processor: Processor, limits: Limits) -> lis
         row = processor.row(request, [count_samples(clip) for clip in audio])
         if problem := processor.why_unfit(row):
             raise EartuneError(f"row {request.id}: {problem}", audio[0].path)
-        cap = SPARE_TOKENS + math.ceil(limits.tokens_per_second * sum(row.samples) / SAMPLE_RATE)
-        cap = min(cap, processor.max_positions - len(row.prompt))
+        cap = cap_for(row, processor, limits.tokens_per_second)
         generations.append(Generation(replace(request, audio=audio), row, cap, processor.stop_ids, start, end))
     return generations
+
+
+def cap_for(row: TokenRow, processor: Processor, tokens_per_second: float) -> int:
+    cap = SPARE_TOKENS + math.ceil(tokens_per_second * sum(row.samples) / SAMPLE_RATE)
+    return min(cap, processor.max_positions - len(row.prompt))
 
 
 def needed_rate(tokens: np.ndarray, seconds: np.ndarray) -> float:

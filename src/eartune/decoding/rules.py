@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from eartune.models.processor import TokenRow
 from eartune.models.speech_lm import SpeechLM
+from eartune.models.token_row import TokenRow
 
 
 class History(NamedTuple):
@@ -25,8 +25,11 @@ def model_rules(model: SpeechLM) -> list[LogitRule]:
     """What the model's own `generate` applies."""
 
     def mask(logits: Tensor, histories: Sequence[History]) -> Tensor:
-        positions = [len(row.prompt) + len(tokens) - 1 for row, tokens in histories]
-        return model.mask_logits(logits, torch.tensor(positions, device=logits.device))
+        positions = [len(row.prompt) + len(tokens) - 1 - row.context for row, tokens in histories]
+        masked = model.mask_logits(logits, torch.tensor(positions, device=logits.device))
+        if timed := [index for index, each in enumerate(histories) if each.row.timed]:
+            masked[timed] = model.mask_timed(logits[timed], [histories[index].tokens for index in timed])
+        return masked
 
     return [mask, force_tokens]
 

@@ -34,7 +34,7 @@ def write_mean(run: Run, weights: Weights, out: Path) -> None:
         work = Path(temporary)
         if BASE_STEP in weights:
             adapt(base := open_bases(bases, recipe), recipe)
-            base.save_reference(work / "base.safetensors")
+            base.save_checkpoint(work / "base.safetensors")
             files[work / "base.safetensors"] = weights[BASE_STEP]
             base.release()
         save_tensors(dict(blend(files)), work / "mean.safetensors")

@@ -7,6 +7,7 @@ from eartune.evaluation.held_out import HeldOut
 from eartune.evaluation.predict import Predictor
 from eartune.finetuning.distributed.coordinator import Coordinator
 from eartune.finetuning.inputs import RunInputs
+from eartune.finetuning.keeping import Keeper
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.resolved import Resolved
 from eartune.results.report import Forecast, ProbeResult, Split, Workload
@@ -33,7 +34,8 @@ class Context:
     # What setting up added to the time of training, and when it ended.
     seconds: float
     ready_at: float
-    # Training fills these in.
+    # Later stages fill these in.
+    keeper: Keeper | None = None
     forecast: Forecast | None = None
     probe: ProbeResult | None = None
 
@@ -44,8 +46,9 @@ class Context:
 
     @property
     def can_return_to_base(self) -> bool:
-        """Moving towards the base may spare the guard. An untrained connector is nothing to go back to."""
-        return "guard" in self.inputs.splits.held_out and not self.model.untrained
+        """Moving towards the base may undo harm. An untrained connector is nothing to go back to."""
+        is_measured = self.recipe.keep.enabled or "guard" in self.inputs.splits.held_out
+        return is_measured and not (self.model.untrained or self.recipe.keep.specialize)
 
     def decode(self, split: Split, name: str, predictor: Predictor | None = None) -> list[dict[str, Any]]:
         return self.held_out.decode(self.run, predictor or self.predictor, split, name)

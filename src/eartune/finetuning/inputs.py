@@ -33,6 +33,7 @@ class RunArgs:
     train: list[StrPath]
     held_out: dict[Split, StrPath | None]
     rival: StrPath | None
+    keep: list[StrPath]
     recipe: Recipe
 
 
@@ -65,6 +66,7 @@ class RunInputs:
             "rival": model_fingerprint(*self.rivals),
             "train data": fingerprint(list(map(data_fingerprint, splits.train_sets)), splits.weights),
             **{f"{split} data": data_fingerprint(examples) for split, examples in splits.held_out.items()},
+            **({"keep data": data_fingerprint(splits.keep)} if splits.keep else {}),
             **({"vLLM": vllm} if vllm else {}),
         }
 
@@ -72,14 +74,14 @@ class RunInputs:
 def parse_args(given: Mapping[str, Any]) -> RunArgs:
     """From the keywords that name a run's models, data and settings."""
     options = dict(given)
-    model, encoder, llm, train, rival = (
-        options.pop(key, None) for key in ("model", "encoder", "llm", "train", "rival")
+    model, encoder, llm, train, rival, keep = (
+        options.pop(key, None) for key in ("model", "encoder", "llm", "train", "rival", "keep")
     )
     if not (model and not encoder and not llm) and not (encoder and llm and not model):
         raise UsageError("give either --model, or both --encoder and --llm.")
     names = [str(name) for name in (model, encoder, llm) if name]
     held_out = {split: options.pop(split, None) for split in SPLITS}
-    return RunArgs(names, listed(train), held_out, rival, recipe_from_options(options))
+    return RunArgs(names, listed(train), held_out, rival, listed(keep), recipe_from_options(options))
 
 
 def read_inputs(args: RunArgs, recipe: Recipe) -> RunInputs:
@@ -89,7 +91,7 @@ def read_inputs(args: RunArgs, recipe: Recipe) -> RunInputs:
     bases = list(map(locate_speech_model if is_whole else locate, args.names))
     rivals = [locate_speech_model(args.rival)] if args.rival and args.rival != NO_RIVAL else []
     recipe, task = as_inherited(recipe, ModelInfo.load(bases[0]) if is_whole else ModelInfo())
-    splits = load_splits(args.train, args.held_out, task, recipe, checks, bases)
+    splits = load_splits(args.train, args.held_out, task, recipe, checks, bases, args.keep)
     is_open = recipe.prompt is None and all(row.prompt is None for row in [*splits.train, *splits.held_out["dev"]])
     recipe, task = fit_to_training(recipe, task, splits.train)
     scored = splits.held_out.get("test", splits.held_out["dev"])

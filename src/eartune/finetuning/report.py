@@ -47,6 +47,7 @@ def write_report(
         dev=chosen.dev,
         test=test,
         guard=chosen.guard,
+        kept=chosen.kept,
         rival=rival,
         probe=context.probe,
         checks=inputs.checks,

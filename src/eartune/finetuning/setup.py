@@ -16,6 +16,7 @@ from eartune.finetuning.context import Context
 from eartune.finetuning.distributed.coordinator import Coordinator
 from eartune.finetuning.examples import ExampleBuilder
 from eartune.finetuning.inputs import RunInputs
+from eartune.finetuning.keeping import has_something_to_keep
 from eartune.finetuning.style import should_fold
 from eartune.models.adapt.parts import describe_parts, trainable
 from eartune.models.audio_encoder import AudioEncoder
@@ -28,7 +29,7 @@ from eartune.results.checks import Checks, make_check
 from eartune.results.report import Workload
 from eartune.runs.run import Run
 from eartune.runs.splits import Splits
-from eartune.training.defaults import resolve
+from eartune.training.defaults import choose_windows, resolve
 from eartune.training.distributed.ranks import Ranks
 from eartune.training.distributed.shards import as_if_sharded
 from eartune.training.examples import TrainSet
@@ -58,6 +59,8 @@ def set_up(
     if ranks.sharded and asked.llm.quantize:
         raise UsageError("4-bit weights cannot be sharded. Use --parallel ddp, or leave llm.quantize off.")
     _check_model(model, splits, checks)
+    asked = asked.replace({"keep.enabled": has_something_to_keep(model, inputs, asked)})
+    asked = choose_windows(model, asked, task.running_text)
     fold = should_fold(Predictor(model, asked, task, builtin=True), splits, checks)
     started = time.perf_counter()
     builder = ExampleBuilder(model, splits, task, asked, fold)
@@ -111,6 +114,8 @@ def make_trainer(model: SpeechLM, train_set: TrainSet, recipe: Resolved, ranks: 
 
 def trained_info(model: SpeechLM, train_set: TrainSet, recipe: Recipe, derived_prompt: str | None) -> ModelInfo:
     asking = {"prompt": recipe.prompt} | shared_asking([example.request for example in train_set.examples])
+    # No tool could detect a language that runs under another's code.
+    borrows = bool(model.processor.stand_ins)
     info = ModelInfo(
         task=recipe.task,
         target_field=recipe.target_field,
@@ -121,6 +126,7 @@ def trained_info(model: SpeechLM, train_set: TrainSet, recipe: Recipe, derived_p
         tokens_per_second=recipe.decode.tokens_per_second,
         labels=list(recipe.labels) if recipe.labels else None,
         positive=recipe.positive,
+        pins_language=not recipe.keep.gates or borrows or (bool(model.info.task) and model.info.pins_language),
     )
     # A published model knows clips as long as its window. A composed one knows only what it trained on.
     if model.untrained or model.info.longest_seconds:

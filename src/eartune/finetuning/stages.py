@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,8 +21,9 @@ from eartune.finetuning.context import Context
 from eartune.finetuning.distributed.coordinator import Coordinator
 from eartune.finetuning.forecast import forecast_from_run, seconds_left
 from eartune.finetuning.inputs import RunInputs
+from eartune.finetuning.keeping import Keeper
 from eartune.finetuning.setup import searches_prompts, set_up
-from eartune.finetuning.style import check_style
+from eartune.finetuning.style import check_style, in_style_of_base
 from eartune.models.adapt.four_bit import release_originals
 from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
@@ -32,7 +34,15 @@ from eartune.results.score import score_rows
 from eartune.results.types import Comparison, Score
 from eartune.runs.averaging import BASE_STEP, Weights, name_of, step_name
 from eartune.runs.run import Run
-from eartune.runs.selection import Candidate, check_selection, select_checkpoint
+from eartune.runs.selection import (
+    BASE_WEIGHTS,
+    Candidate,
+    Retention,
+    Selection,
+    check_selection,
+    retention,
+    select_checkpoint,
+)
 from eartune.runs.splits import in_sample_order
 from eartune.training.checkpoints import Checkpoints
 from eartune.training.distributed.ranks import Ranks
@@ -71,9 +81,25 @@ def measure_baseline(context: Context) -> tuple[Losses, list[str]]:
     on_dev = context.held_out.rows["dev", "baseline"]
     _announce("Untrained baseline" if model.untrained else "Baseline", score_rows(inputs.task, on_dev))
     on_silence = answers_to_silence(context.sampler)
-    if not model.untrained:
-        check_style(context.trainer.train_set, on_dev, inputs.task, inputs.checks)
+    if context.recipe.keep.enabled:
+        context.keeper = Keeper(model, inputs, context.recipe, context.sweep is not None)
+        context.keeper.read(context.run, "baseline")
     return measure_losses(model, context.checked[:_EXPORT_ROWS], context.predictor.encoder), on_silence
+
+
+def consult_base(context: Context) -> None:
+    """Take from the base what training needs of it: its style for the labels, and its predictions for the anchor."""
+    model, inputs, trainer, started = context.model, context.inputs, context.trainer, time.perf_counter()
+    # The style needs no exact reading, so it gets training's cheaper encoder.
+    base = replace(context.predictor, encoder=AudioEncoder(model, training=True) if model.padding_memory() else None)
+    store = context.run.prediction_store("train", "baseline")
+    train_set = in_style_of_base(base, inputs.splits, trainer.train_set, store)
+    if not model.untrained:
+        check_style(train_set, context.held_out.rows["dev", "baseline"], inputs.task, inputs.checks)
+    if context.keeper:
+        context.trainer = trainer.with_rows(train_set, context.keeper.anchor(trainer))
+        context.workload["steps"] = len(context.trainer.schedule)
+        context.seconds += time.perf_counter() - started
 
 
 def train(context: Context) -> None:
@@ -91,9 +117,9 @@ def train(context: Context) -> None:
                 say(f"At this pace the run has {roughly(left)} left.")
         return {f"dev/{score['metric']}": score["value"]}
 
-    model.unsuppress_tokens(trainer.train_set.opening_tokens, trainer.train_set.tokens)
+    trainer.unsuppress_tokens()
     if context.can_return_to_base:
-        model.save_reference(context.run.checkpoint(step_name(BASE_STEP)))
+        model.save_checkpoint(context.run.checkpoint(step_name(BASE_STEP)))
     # A frozen encoder is probed afterwards, from the cache that training filled. One that trains must be probed before.
     if encoder_trains := bool(trainable(model.parts()["encoder"])):
         _fit_probe(context, AudioEncoder(model, training=True), AudioEncoder(model, training=True))
@@ -104,10 +130,10 @@ def train(context: Context) -> None:
     context.inputs.checks.warn_or_pass("finite_loss", skipped, "Every step's loss and gradient were finite.")
 
 
-def select(context: Context) -> tuple[Candidate, list[Candidate]]:
-    """Load the best candidate by what it decodes on dev and the guard. Also returns all that were tried."""
-    checkpoints = Checkpoints(context.run, context.model)
-    held_out, tolerance = context.held_out, context.recipe.guard.tolerance
+def select(context: Context) -> Selection:
+    """Load the best candidate by what it decodes on dev, and by what it has kept."""
+    checkpoints, held_out, keeper = Checkpoints(context.run, context.model), context.held_out, context.keeper
+    guarded, tolerance = "guard" in context.inputs.splits.held_out, context.recipe.guard.tolerance
 
     def measure(split: Split, weights: Weights) -> Comparison:
         if (split, name := name_of(weights)) not in held_out.rows:
@@ -115,20 +141,32 @@ def select(context: Context) -> tuple[Candidate, list[Candidate]]:
             context.decode(split, name)
         return held_out.compare(split, name)
 
-    guarded = "guard" in context.inputs.splits.held_out
-    steps = context.trainer.evaluation_steps
-    chosen, tried = select_checkpoint(steps, measure, tolerance if guarded else None, context.can_return_to_base)
-    check_selection(chosen, tried, tolerance, context.inputs.checks)
+    def check(weights: Weights) -> Retention:
+        if keeper:
+            checkpoints.load_candidate(weights)
+            keeper.read(context.run, name_of(weights))
+        kept = keeper.compare(name_of(weights)) if keeper else None
+        return retention(measure("guard", weights) if guarded else None, kept, tolerance)
+
+    selection = select_checkpoint(
+        context.trainer.evaluation_steps,
+        partial(measure, "dev"),
+        check if guarded or keeper else None,
+        BASE_WEIGHTS if context.can_return_to_base else (),
+        searches=not context.recipe.keep.specialize,
+    )
+    chosen = selection.chosen
+    check_selection(selection, tolerance, context.inputs.checks)
     for (split, name), rows in held_out.rows.items():
         if name == chosen.name:
             write_json_lines(context.run.predictions_file(split, "tuned"), rows)
     checkpoints.load_candidate(chosen.weights)
     if len(chosen.weights) > 1:
         checkpoints.save(chosen.name)
-    return chosen, tried
+    return selection
 
 
-def check_tuned(context: Context, chosen: Candidate) -> tuple[Losses, str | None]:
+def check_tuned(context: Context, selection: Selection) -> tuple[Losses, str | None]:
     """The tuned model's losses on dev, and the reason that it must not be exported, if there is one."""
     model, examples, encoder, checks = context.model, context.checked, context.predictor.encoder, context.inputs.checks
     losses = measure_losses(model, examples, encoder, shuffle=True)
@@ -139,8 +177,10 @@ def check_tuned(context: Context, chosen: Candidate) -> tuple[Losses, str | None
         as_trained = measure_losses(model, examples, AudioEncoder(model, training=True))
         check_shortcut("training_window", as_trained, losses, "encoder.window=padded", checks)
     listens = check_listening(losses, checks)
-    if chosen.gain <= 0:
+    if selection.chosen.gain <= 0:
         return losses, "No checkpoint beat the base on dev"
+    if selection.chosen_lost and context.recipe.keep.gates:
+        return losses, wording.NOTHING_KEPT
     return losses, None if listens else "The tuned model ignores its audio"
 
 

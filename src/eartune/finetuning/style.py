@@ -1,11 +1,18 @@
-"""Training teaches how the references are written. This keeps it from teaching a model to write in capitals."""
+"""Training teaches how the references are written. This keeps a model from learning to shout or to drop its style."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
 
+from eartune.core.progress import say
+from eartune.data.problems import count_of
 from eartune.evaluation.predict import Predictor
+from eartune.recipe.schema import Recipe
 from eartune.results.checks import Checks
+from eartune.results.store import PredictionStore
 from eartune.runs.splits import Splits
 from eartune.tasks.task import Row, Task
+from eartune.text.restyle import Restyler, missing_from
 from eartune.text.style import audit_style
 from eartune.training.examples import TrainSet
 
@@ -14,8 +21,8 @@ _SAMPLE_ROWS = 16
 
 def should_fold(base: Predictor, splits: Splits, checks: Checks) -> bool:
     task = base.task
-    # Labels and short answers are written as the user wrote them. With no normalizer, capitals are part of the score.
-    if not task.running_text or not base.recipe.data.fold_case or task.normalizer == "none":
+    # Labels and short answers are written as the user wrote them.
+    if not task.running_text or not base.recipe.data.fold_case or _is_as_written(base.recipe, task):
         return False
     references = [task.target(example) for example in splits.train]
     audit = audit_style(references, None)
@@ -25,6 +32,36 @@ def should_fold(base: Predictor, splits: Splits, checks: Checks) -> bool:
     if audit["fold"]:
         checks.add("case", "warning", f"{audit['findings'][0]} Set data.fold_case=false to keep the capitals.")
     return audit["fold"]
+
+
+def in_style_of_base(base: Predictor, splits: Splits, train_set: TrainSet, store: PredictionStore) -> TrainSet:
+    """Each blended set that lacks capitals or punctuation gets them where the base writes them."""
+    model, task, examples = base.model, base.task, list(train_set.examples)
+    if not (task.transcribes and base.recipe.keep.enabled) or _is_as_written(base.recipe, task):
+        return train_set
+    sets = [range(*ends) for ends in pairwise(accumulate(train_set.sizes, initial=0))]
+    lacks = [missing_from([examples[at].target for at in own]) for own in sets]
+    plain = {at: missing for own, missing in zip(sets, lacks, strict=True) if any(missing) for at in own}
+    if not plain:
+        return train_set
+    train = splits.train
+    rows = base.predict([train[at] for at in plain], "Reading train for the base's style", store)
+    restyler = Restyler([row["pred_text"] for row in rows])
+    for (at, missing), row in zip(plain.items(), rows, strict=True):
+        label = examples[at].target
+        styled = replace(examples[at], target=restyler.restyle(label, row["pred_text"], missing))
+        if task.normalize(styled.target) == task.normalize(label) and not model.processor.why_unfit(
+            styled.tokens(model)
+        ):
+            examples[at] = styled
+    changed = sum(new.target != old.target for new, old in zip(examples, train_set.examples, strict=True))
+    say(f"{count_of(changed, 'label')} took the base's capitals and punctuation. data.as_written=true prevents that.")
+    return TrainSet(model, examples, train_set.sizes, train_set.weights, base.recipe.augment.speed)
+
+
+def _is_as_written(recipe: Recipe, task: Task) -> bool:
+    """With no normalizer, capitals and punctuation are part of the score."""
+    return recipe.data.as_written or task.normalizer == "none"
 
 
 def check_style(train_set: TrainSet, baseline: Sequence[Row], task: Task, checks: Checks) -> None:

@@ -12,7 +12,8 @@ from torch.nn import functional as F
 
 from eartune.models.layers.attention import Segments
 from eartune.models.layers.linear import ROW_MULTIPLE
-from eartune.models.processor import AUDIO, TokenRow
+from eartune.models.processor import AUDIO
+from eartune.models.token_row import TokenRow
 
 
 @dataclass(frozen=True)

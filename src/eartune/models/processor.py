@@ -3,35 +3,19 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from eartune.core.progress import warn
-from eartune.core.records import SAMPLE_RATE, Request, Segment
-from eartune.text.join import join_pieces
+from eartune.core.records import SAMPLE_RATE, Request
+from eartune.models.timestamps import Timestamps
+from eartune.models.token_row import TokenRow
 
 # Stands in a prompt for one audio embedding. It is no token's id, so no text can ever produce it.
 AUDIO = -1
 
 # Unicode reserves these code points for a program's internal use.
 _BREAK, CLIP = "\ufdd0", "\ufdd1"
-
-
-@dataclass(frozen=True)
-class TokenRow:
-    """`target` ends in one terminator, and is empty when decoding. `samples` has the length of each clip.
-
-    `forced` names the tokens that an answer must have at certain places, counted from its start.
-    """
-
-    prompt: list[int]
-    samples: tuple[int, ...]
-    target: list[int] = field(default_factory=list)
-    forced: dict[int, int] = field(default_factory=dict)
-
-    @property
-    def inputs(self) -> list[int]:
-        return self.prompt + self.target[:-1]
 
 
 # One piece of a chat message: text, or audio.
@@ -60,11 +44,15 @@ class Processor(ABC):
     takes_long_clips: bool = True
     takes_several_clips: bool = True
     follows_prompts: bool = True
+    # For a model that reads long recordings as Whisper does.
+    timestamps: Timestamps | None = None
 
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         # The languages that `with_stand_in` has replaced, and what stood in for each.
         self.stand_ins: dict[str, str] = {}
+        # The token of each language that the model can detect.
+        self.language_tokens: dict[str, int] = {}
         control = sorted(self.control_tokens(), key=len, reverse=True)
         self._control = re.compile("|".join(map(re.escape, control)) or "(?!)")
 
@@ -108,10 +96,6 @@ class Processor(ABC):
     def row(self, request: Request, samples: Sequence[int], target: str | None = None) -> TokenRow:
         answer = [] if target is None else self.target_ids(request, target)
         return TokenRow(self.prompt_ids(request, samples), tuple(samples), answer)
-
-    def timed_row(self, request: Request, samples: Sequence[int], segments: Sequence[Segment]) -> TokenRow:
-        """A row whose target has times. A family that cannot write them learns the text alone."""
-        return self.row(request, samples, join_pieces(segment["text"] for segment in segments))
 
     def upload_task(self, request: Request) -> str | None:
         """Either "transcribe" or "translate", if a server takes this request as an upload and not as a chat."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from eartune.models.layers.attention import Segments
 from eartune.models.pack import Pack, build_pack
-from eartune.models.processor import TokenRow
+from eartune.models.token_row import TokenRow
 
 if TYPE_CHECKING:
     from eartune.models.speech_lm import SpeechLM

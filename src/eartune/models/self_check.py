@@ -14,8 +14,9 @@ from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
 from eartune.models.layers.kv_cache import KVCache, Prefill, Step
 from eartune.models.pack import build_pack
-from eartune.models.processor import AUDIO, TokenRow
+from eartune.models.processor import AUDIO
 from eartune.models.speech_lm import SpeechLM
+from eartune.models.token_row import TokenRow
 
 # Relative error of the logits: against the native forward, and for one row when only another row changes.
 _TOLERANCES = {torch.float32: (1e-3, 1e-4), torch.bfloat16: (8e-2, 2e-2)}

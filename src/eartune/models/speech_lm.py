@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
@@ -13,13 +12,13 @@ from eartune.checkpoint.families.registry import FAMILIES
 from eartune.checkpoint.families.spec import FamilySpec
 from eartune.checkpoint.info import ModelInfo
 from eartune.core.files import atomic
-from eartune.models.adapt.reference import as_base
 from eartune.models.device import Compute
 from eartune.models.layers.attention import Layout, no_mask
 from eartune.models.pack import Pack
-from eartune.models.processor import AUDIO, Processor, TokenRow
+from eartune.models.processor import AUDIO, Processor
 from eartune.models.scoring import Question, TargetScore, score_questions
 from eartune.models.tensor_file import save_tensors
+from eartune.models.token_row import TokenRow
 from eartune.recipe.schema import Recipe
 
 
@@ -51,7 +50,6 @@ class SpeechLM(nn.Module, ABC):
         self.capturable = False
         # Whether its connector is new, and so still random.
         self.untrained = False
-        self._reference_file: Path | None = None
 
     @classmethod
     def load(cls, folder: Path, compute: Compute, recipe: Recipe) -> "SpeechLM":
@@ -101,15 +99,9 @@ class SpeechLM(nn.Module, ABC):
         """Every tensor that training changes."""
         return {name: each for name, each in self.named_parameters() if each.requires_grad} | self.padding_memory()
 
-    def save_reference(self, file: Path) -> None:
-        """Call it before training. The file is the checkpoint of the base, which `reference` reads."""
+    def save_checkpoint(self, file: Path) -> None:
         with atomic(file) as scratch:
             save_tensors(self.checkpoint_tensors(), scratch)
-        self._reference_file = file
-
-    def reference(self) -> AbstractContextManager[None]:
-        """Inside, the model computes what its base does, without gradients. Its weights must not be sharded."""
-        return as_base(self, self.checkpoint_tensors(), self._reference_file)
 
     def score(
         self, questions: Sequence[Question], native: bool = False, distributions: bool = False
@@ -172,6 +164,10 @@ class SpeechLM(nn.Module, ABC):
 
     def mask_logits(self, logits: Tensor, positions: Tensor) -> Tensor:
         """Rule out the tokens that the model's own decoding rules out after each position."""
+        return logits
+
+    def mask_timed(self, logits: Tensor, written: Sequence[list[int]]) -> Tensor:
+        """As `mask_logits`, for answers with timestamps, of which so much is `written`. It may change the logits."""
         return logits
 
     def unsuppress_tokens(self, opening_tokens: set[int], tokens: set[int]) -> None:

@@ -14,6 +14,7 @@ from eartune.recipe.schema import Recipe
 _MAX_RECIPE_BYTES = 1 << 20
 _SETTING_OF_OPTION = {
     "epochs": "train.epochs",
+    "specialize": "keep.specialize",
     "phrasings": "train.phrasings",
     "columns": "data.columns",
     "skip_bad": "data.skip_bad",
@@ -38,6 +39,7 @@ class Options(TypedDict, total=False):
 class TrainingOptions(Options, total=False):
     phrasings: Sequence[str] | None
     epochs: int | None
+    specialize: bool
     seed: int | None
     recipe: StrPath | None
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from eartune.recipe.schema import LLM, Connector, Encoder, LoRA, Recipe, Train
+from eartune.recipe.schema import LLM, Connector, Encoder, Keep, LoRA, Recipe, Train, Windows
 
 
 class ResolvedEncoder(Encoder):
@@ -35,6 +35,17 @@ class ResolvedTrain(Train):
     evaluations: int
 
 
+class ResolvedWindows(Windows):
+    joined: float
+    timestamps: float
+    previous_text: float
+    non_speech: float
+
+
+class ResolvedKeep(Keep):
+    enabled: bool
+
+
 class Resolved(Recipe):
     """Making one from settings with a gap fails. A None that is left means "none", as for `system_prompt`."""
 
@@ -44,3 +55,5 @@ class Resolved(Recipe):
     llm: ResolvedLLM
     lora: ResolvedLoRA
     train: ResolvedTrain
+    windows: ResolvedWindows
+    keep: ResolvedKeep

@@ -26,6 +26,7 @@ def _switch_as_mode(value: Any) -> Any:
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[tuple[str, ...], BeforeValidator(_comma_separated), Field(min_length=1)]
 
 
@@ -74,6 +75,30 @@ class Train(Section):
     phrasings: Annotated[tuple[str, ...], BeforeValidator(_one_or_several)] = ()
 
 
+class Windows(Section):
+    """The shares of rows that are joined, and of windows that have timestamps, previous text, or no speech."""
+
+    joined: Fraction | None = None
+    timestamps: Fraction | None = None
+    previous_text: Fraction | None = None
+    non_speech: Fraction | None = None
+
+
+class Keep(Section):
+    enabled: bool | None = None
+    specialize: bool = False
+    weight: NonNegative = 2.0
+    share: Annotated[float, Field(gt=0, le=4)] = 0.35
+
+    @property
+    def gates(self) -> bool:
+        return bool(self.enabled) and not self.specialize
+
+    @property
+    def anchors(self) -> bool:
+        return self.gates and self.weight > 0
+
+
 class Augment(Section):
     speed: bool = False
     noise: bool = False
@@ -98,6 +123,7 @@ class Data(Section):
     columns: dict[str, str] = {}
     skip_bad: bool = False
     fold_case: bool = True
+    as_written: bool = False
     dev_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
     balance_dev: bool = True
 
@@ -153,6 +179,8 @@ class Recipe(Section):
     llm: LLM = LLM()
     lora: LoRA = LoRA()
     train: Train = Train()
+    windows: Windows = Windows()
+    keep: Keep = Keep()
     augment: Augment = Augment()
     decode: Decode = Decode()
     vllm: VLLM = VLLM()

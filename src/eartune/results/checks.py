@@ -10,7 +10,7 @@ DataCode = Literal[
 ]
 SetupCode = Literal["loading", "fast_path", "prompts", "language", "case", "style"]
 TrainingCode = Literal["finite_loss", "selection", "outputs_differ", "guard", "4_bit_training", "training_window"]
-ResultCode = Literal["listening", "optimizations", "export", "rival", "probe"]
+ResultCode = Literal["kept", "listening", "optimizations", "export", "rival", "probe"]
 CheckCode = DataCode | SetupCode | TrainingCode | ResultCode | Literal["arithmetic", "gpu", "disk"]
 
 _NAMES = {"held_out_sets": "Held-out sets", "4_bit_training": "4-bit training", "gpu": "GPU"}

@@ -85,6 +85,43 @@ class Diagnosis(TypedDict):
     silence: dict[str, dict[str, Any]]
 
 
+Aspect = Literal[
+    "general speech",
+    "other languages",
+    "language detection",
+    "punctuation",
+    "silence",
+    "long recordings",
+    "dev clips joined",
+    "timed segments",
+]
+
+
+class KeptMeasure(TypedDict):
+    """It is `lost` if `tuned` is beyond `limit`. With no limit, there was nothing to keep or it was given up."""
+
+    name: Aspect
+    metric: str
+    higher_is_better: bool
+    baseline: float
+    tuned: float
+    limit: float | None
+    lost: bool
+    rows: int
+
+
+class Kept(TypedDict):
+    """What the model still does on held-out general audio, of which there were so many `seconds`."""
+
+    source: Literal["built-in", "keep"]
+    synthetic: bool
+    # Whether the base's own readings were the references.
+    model_labelled: bool
+    seconds: float
+    specialized: bool
+    measures: list[KeptMeasure]
+
+
 class CurvePoint(TypedDict):
     """A checkpoint has a `step`. A mean of several has a `name` and a `description`."""
 
@@ -180,6 +217,7 @@ class Results(TypedDict):
     dev: Comparison
     test: Comparison | None
     guard: Comparison | None
+    kept: Kept | None
     rival: Rival | None
     probe: ProbeResult | None
     checks: list[Check]

@@ -8,6 +8,7 @@ from eartune.results.types import Comparison, Score
 
 SPLIT_TITLES = {"train": "Train", "test": "Test", "dev": "Dev", "guard": "Guard"}
 
+NOTHING_KEPT = "Every checkpoint that beat the base on dev lost something that the base could do"
 ENOUGH_REAL_DEV_CLIPS = 100
 
 _SMALL_SCALES = {"pearson", "spearman", "mae", "absolute_error"}

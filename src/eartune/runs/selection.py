@@ -2,16 +2,30 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from eartune.data.problems import count_of
 from eartune.results.checks import Checks, make_check
-from eartune.results.report import CurvePoint, Curves, Split
+from eartune.results.report import CurvePoint, Curves, Kept
 from eartune.results.settling import gain
 from eartune.results.types import Comparison
 from eartune.runs.averaging import AVERAGED_CHECKPOINTS, Weights, evenly, in_words, name_of, towards_base
 
-# Tried in turn. Halfway back, a model usually keeps most of its gain and sheds most of its damage.
-BASE_WEIGHTS = (0.5, 0.75)
+# Tried in turn. On the way back, a model sheds its damage sooner than its gain.
+BASE_WEIGHTS = (0.2, 0.35, 0.5, 0.75)
+
+
+class Retention(NamedTuple):
+    """What a candidate does on the guard and on held-out general audio, and the names of what it has `lost`."""
+
+    guard: Comparison | None
+    kept: Kept | None
+    lost: list[str]
+
+
+def retention(guard: Comparison | None, kept: Kept | None, tolerance: float) -> Retention:
+    lost = ["general speech"] if damages(guard, tolerance) else []
+    return Retention(guard, kept, lost + [each["name"] for each in (kept["measures"] if kept else ()) if each["lost"]])
 
 
 @dataclass
@@ -21,6 +35,7 @@ class Candidate:
     weights: Weights
     dev: Comparison
     guard: Comparison | None = None
+    kept: Kept | None = None
 
     @property
     def step(self) -> int:
@@ -51,40 +66,53 @@ def damages(guard: Comparison | None, tolerance: float) -> bool:
     return abs(guard["absolute"]) > tolerance * abs(guard["baseline"]["value"])
 
 
+class Selection(NamedTuple):
+    """`tried` were decoded on dev. `lost` has what each candidate that was checked has lost, by its description."""
+
+    chosen: Candidate
+    tried: list[Candidate]
+    lost: dict[str, list[str]]
+
+    @property
+    def chosen_lost(self) -> list[str]:
+        return self.lost.get(self.chosen.description, [])
+
+
 def select_checkpoint(
-    steps: Sequence[int], measure: Callable[[Split, Weights], Comparison], tolerance: float | None, has_base: bool
-) -> tuple[Candidate, list[Candidate]]:
-    """The best on dev that spares the guard, or else the best on dev. Also returns all that were tried.
+    steps: Sequence[int],
+    on_dev: Callable[[Weights], Comparison],
+    check: Callable[[Weights], Retention] | None,
+    base_weights: Sequence[float] = BASE_WEIGHTS,
+    searches: bool = True,
+) -> Selection:
+    """The best on dev that has lost nothing, or else the best on dev. Without `searches`, that is only measured.
 
-    Those are the checkpoints, their average and, to spare the guard, a way back to the base. `measure` decodes a
-    split, and is asked for the guard only as needed. A `tolerance` of None says that there is no guard.
+    The candidates are the checkpoints, their average, and the way back from the best of those to the base.
     """
-
-    def on_dev(weights: Weights) -> Candidate:
-        return Candidate(weights, measure("dev", weights))
-
-    tried = [on_dev({step: 1.0}) for step in steps]
+    tried = [Candidate({step: 1.0}, on_dev({step: 1.0})) for step in steps]
     gaining = [each.step for each in rank(tried) if each.gain > 0]
     if len(gaining) > 1:
-        tried.append(on_dev(evenly(gaining[:AVERAGED_CHECKPOINTS])))
-    best = rank(tried)[0]
-    if tolerance is None or best.gain <= 0:
-        return best, tried
+        tried.append(Candidate(average := evenly(gaining[:AVERAGED_CHECKPOINTS]), on_dev(average)))
+    best, *others = rank(tried)
+    checked: dict[str, Retention] = {}
 
-    def spares_guard(candidate: Candidate) -> bool:
-        candidate.guard = measure("guard", candidate.weights)
-        return not damages(candidate.guard, tolerance)
+    def passes(weights: Weights) -> bool:
+        assert check
+        checked[in_words(weights)] = found = check(weights)
+        return not found.lost
 
-    for candidate in rank(tried):
-        if candidate.gain > 0 and spares_guard(candidate):
-            return candidate, tried
-    for weight in BASE_WEIGHTS if has_base else ():
-        tried.append(nearer := on_dev(towards_base(best.weights, weight)))
-        if nearer.gain <= 0:
-            break
-        if spares_guard(nearer):
-            return nearer, tried
-    return best, tried
+    chosen = best
+    if check and best.gain > 0 and not passes(best.weights) and searches:
+        # Dev costs more than the check, so it is decoded only for the first on the way back that passes.
+        if nearer := next(filter(passes, (towards_base(best.weights, weight) for weight in base_weights)), None):
+            tried.append(Candidate(nearer, on_dev(nearer)))
+            others.append(tried[-1])
+        rest = (each for each in rank(others) if each.gain > 0)
+        chosen = next((each for each in rest if each.weights == nearer or passes(each.weights)), best)
+    for each in tried:
+        if found := checked.get(each.description):
+            each.guard, each.kept = found.guard, found.kept
+    return Selection(chosen, tried, {description: found.lost for description, found in checked.items()})
 
 
 def curves_of(losses: list[tuple[int, float]], chosen: Candidate, tried: Sequence[Candidate]) -> Curves:
@@ -100,8 +128,9 @@ def curves_of(losses: list[tuple[int, float]], chosen: Candidate, tried: Sequenc
     return curves
 
 
-def check_selection(chosen: Candidate, tried: Sequence[Candidate], tolerance: float, checks: Checks) -> None:
-    among = f"Of {count_of(len(tried), 'candidate')},"
+def check_selection(selection: Selection, tolerance: float, checks: Checks) -> None:
+    chosen, tried, lost = selection
+    among = f"Of {count_of(len({each.description for each in tried} | lost.keys()), 'candidate')},"
     if chosen.gain > 0:
         checks.add("selection", "passed", f"{among} decoding dev chose {chosen.description}.")
     else:
@@ -109,10 +138,14 @@ def check_selection(chosen: Candidate, tried: Sequence[Candidate], tolerance: fl
         checks.append(make_check("selection", "failed", f"{among} none beat the base on dev."))
     same = ["The tuned model writes just what the base does on dev."] if chosen.dev["identical"] else []
     checks.warn_or_pass("outputs_differ", same, "The tuned model's output on dev is not the base's.")
+    harmful = [f"{name} ({', '.join(own)})" for name, own in lost.items() if own and name != chosen.description]
+    others = f" Passed over for what they lost: {'; '.join(harmful)}." if harmful else ""
     rule = f"significantly worse on the guard by more than {tolerance:.0%} (guard.tolerance)"
     if damages(chosen.guard, tolerance):
-        checks.add("guard", "warning", f"Every checkpoint that beat the base on dev is {rule}.")
+        checks.add("guard", "warning", f"The best checkpoint on dev is {rule}.{others * (not chosen.kept)}")
     elif chosen.guard:
-        passed_over = [each.description for each in tried if damages(each.guard, tolerance)]
-        others = f" Passed over for that reason: {'; '.join(passed_over)}." if passed_over else ""
-        checks.add("guard", "passed", f"The chosen checkpoint is not {rule}.{others}")
+        checks.add("guard", "passed", f"The chosen checkpoint is not {rule}.{others * (not chosen.kept)}")
+    if chosen.kept and (own := [each["name"] for each in chosen.kept["measures"] if each["lost"]]):
+        checks.add("kept", "warning", f"The best checkpoint on dev is past the limit for: {', '.join(own)}.{others}")
+    elif chosen.kept:
+        checks.add("kept", "passed", f"On held-out general audio, every measure is within its limit.{others}")

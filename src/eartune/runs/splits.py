@@ -46,6 +46,8 @@ class Splits:
     # What the base has trained on, and the sound of the training clips.
     inherited: Lineage = field(default_factory=Lineage.load)
     sketches: dict[AudioRef, Sketch] = field(default_factory=dict)
+    # The user's general audio.
+    keep: list[Example] = field(default_factory=list)
 
     @property
     def train(self) -> list[Example]:
@@ -122,6 +124,7 @@ def load_splits(
     recipe: Recipe,
     checks: Checks,
     bases: Sequence[Path] = (),
+    keep: Sequence[StrPath] = (),
 ) -> Splits:
     """`bases` are the models that the run starts from. What they trained on is not held out."""
     warnings: list[str] = []
@@ -139,12 +142,16 @@ def load_splits(
         {split: checked.examples for split, checked in held.items()},
         {clip: count for checked in sets for clip, count in checked.clip_lengths.items()},
     )
+    for source in keep:
+        general = load_checked(source, target_field=None, skip_bad=recipe.data.skip_bad)
+        warnings += [f"{source}: {warning}" for warning in general.summary["warnings"]]
+        splits.keep += general.examples
     checks.warn_or_pass("data", warnings, "Every row was read, and its audio decoded.")
     splits.inherited = Lineage.load(*bases)
     leaks = _leave_out_rows_of_base(splits, bases)
     if "dev" not in splits.held_out:
         _split_off_dev(splits, task, recipe, checks)
-    leaks += _keep_held_out_audio_out(splits)
+    leaks += _keep_held_out_audio_out(splits) + _keep_general_audio_apart(splits)
     passed = "No held-out recording is in train, under any name or format."
     checks.warn_or_pass("audio_leaks", leaks, passed + " Nor did the base train on one." * bool(splits.inherited))
     if shared := count_shared(splits.held_out["dev"], splits.held_out.get("test", [])):
@@ -208,6 +215,23 @@ def _keep_held_out_audio_out(splits: Splits) -> list[str]:
             rows = count_of(len(leaked), "row")
             warnings.append(f"Left {rows} out of training, because their audio is in {split} {_places(leaked)}.")
     return warnings
+
+
+def _keep_general_audio_apart(splits: Splits) -> list[str]:
+    """Anchored on the run's own audio, a model would be held to the base's errors there, or would flatter the guard."""
+    if not (keep := splits.keep):
+        return []
+    others = {"train": splits.train, **{str(name): rows for name, rows in splits.held_out.items()}}
+    shared = {name: {leak.train_index for leak in leaks} for name, leaks in find_audio_leaks(keep, others).items()}
+    splits.keep = [row for at, row in enumerate(keep) if not any(at in rows for rows in shared.values())]
+    if not splits.keep:
+        raise EartuneError("all of this audio is in the run's other sets too. Give --keep other audio.", keep[0].file)
+    return [
+        f"Left {count_of(len(rows), 'row')} out of --keep, because their audio is in {name} "
+        f"{_places([keep[at] for at in sorted(rows)])}."
+        for name, rows in shared.items()
+        if rows
+    ]
 
 
 def _places(examples: Sequence[Example]) -> str:

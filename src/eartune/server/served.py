@@ -12,7 +12,8 @@ from eartune.decoding.backends.builtin import Feed, TorchBackend
 from eartune.decoding.decoder import Decoder
 from eartune.decoding.generation import SPARE_TOKENS, Generation
 from eartune.decoding.labels import LabelDecoder
-from eartune.models.processor import AUDIO, TokenRow
+from eartune.models.processor import AUDIO
+from eartune.models.token_row import TokenRow
 from eartune.server.errors import ApiError
 from eartune.server.worker import Worker
 

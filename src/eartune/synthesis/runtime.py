@@ -16,12 +16,11 @@ _NOISE_LENGTH = 65_537
 
 def require_extra() -> None:
     try:
-        for package in ("piper", "onnx", "onnxruntime"):
-            import_module(package)
+        import_module("piper")
     except ImportError as error:
         raise EartuneError(
             "Speech synthesis needs piper-tts, which is optional because it is GPL. "
-            "Install eartune with its `synth` or `all` extra, or run: pip install piper-tts onnx"
+            "Install eartune with its `synth` or `all` extra, or run: pip install piper-tts"
         ) from error
 
 

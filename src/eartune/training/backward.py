@@ -13,7 +13,7 @@ from eartune.training.augment import augment_features
 from eartune.training.batches import Batch
 from eartune.training.cuda_graph import GraphedDecoder
 from eartune.training.objectives.cross_entropy import cross_entropy
-from eartune.training.objectives.objective import Objective
+from eartune.training.objectives.divergence import divergence
 
 _POSITIONS_IN_CHUNK = {"cpu": 128, "mps": 256, "cuda": 1024}
 
@@ -25,10 +25,9 @@ def accumulate(
     recipe: Resolved,
     weight: float,
     graph: GraphedDecoder | None = None,
-    objective: Objective = cross_entropy,
 ) -> Tensor:
     """Add the gradient of the weighted sum of a batch's token losses, and return those losses."""
-    loss_of = objective(model, batch)
+    loss_of = (divergence if batch.teacher else cross_entropy)(batch)
     enter_training(model)
     encoded = zip(encoder.encode(batch.fetched), batch.seeds, strict=True)
     clips = [augment_features(clip, recipe.connector, seed) for clip, seed in encoded]
@@ -54,7 +53,8 @@ def supervised_states(
     with model.compute.autocast():
         if batch.pack is None:
             return model.native_logits(batch.rows, clips).flatten(0, 1)[batch.supervised], Tensor.float
-        if graph and len(batch.pack.ids) <= graph.tokens:
+        # A replay writes its gradients over the last one's, so only the labelled pack may use it.
+        if graph and not batch.teacher and len(batch.pack.ids) <= graph.tokens:
             hidden = graph.forward_packed(batch.pack, clips)
         else:
             hidden = model.forward_packed(batch.pack.rounded_up(), clips, batch.pack.layout)

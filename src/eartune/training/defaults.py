@@ -4,13 +4,15 @@ import numpy as np
 
 from eartune.core.errors import EartuneError
 from eartune.models.speech_lm import SpeechLM
-from eartune.recipe.resolved import Resolved
+from eartune.recipe.resolved import Resolved, ResolvedWindows
 from eartune.recipe.schema import Recipe
 from eartune.training.examples import TrainSet
 from eartune.training.schedule import Schedule
+from eartune.training.windows import plan_windows
 
 _LARGEST_STEP_TOKENS = 32_768
 _MOST_EPOCHS = 20
+_WINDOWS = {"windows.joined": 0.5, "windows.timestamps": 0.5, "windows.previous_text": 0.3, "windows.non_speech": 0.03}
 _STEPS, _STEPS_AFTER_HEAD_START = 200, 60
 # With more rows, a connector does better free than held to a linear classifier.
 _MOST_HEAD_START_ROWS, _LEAST_ROWS_AN_ANSWER = 5000, 4
@@ -23,11 +25,25 @@ def resolve(model: SpeechLM, train_set: TrainSet, recipe: Recipe, acoustic: bool
     return Resolved.from_flat(recipe.flat() | {"dtype": model.compute.precision})
 
 
+def choose_windows(model: SpeechLM, recipe: Recipe, running_text: bool) -> Recipe:
+    """A model that transcribes already is trained as it is used. Labels and answers cannot be joined."""
+    unfit = (
+        [] if model.processor.timestamps and not model.unpackable else ["windows.timestamps", "windows.previous_text"]
+    )
+    for name in unfit if running_text else _WINDOWS:
+        if recipe.flat()[name]:
+            raise EartuneError(f"{name} is for {'Whisper' if running_text else 'running text'}. Leave it unset.")
+    shares = {name: share for name, share in _WINDOWS.items() if name not in unfit}
+    return recipe.with_defaults(shares) if running_text and recipe.keep.enabled else recipe
+
+
 def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: bool) -> Recipe:
     """What trains and how fast. The encoder trains when the answer lies in the sound, and not in what follows it."""
     recipe = recipe.with_defaults(model.architecture_settings()).with_defaults(model.defaults)
     recipe = recipe.with_defaults(
         {
+            "keep.enabled": False,
+            **dict.fromkeys(_WINDOWS, 0.0),
             "encoder.train": "full" if acoustic else "frozen",
             "llm.train": "lora",
             "lora.targets": "all",
@@ -67,7 +83,8 @@ def choose_schedule(model: SpeechLM, train_set: TrainSet, recipe: Recipe) -> Rec
     per_step = int(np.clip(costs.sum() / 100, 8 * costs.mean(), _LARGEST_STEP_TOKENS))
     recipe = recipe.with_defaults({"train.tokens_per_step": train_set.prefix_length + per_step})
     assert recipe.train.tokens_per_step
-    steps_in_epoch = len(Schedule(train_set, 1, recipe.train.tokens_per_step, recipe.seed))
+    windows = plan_windows(model, train_set, ResolvedWindows(**recipe.windows.model_dump()))
+    steps_in_epoch = len(Schedule(train_set, 1, recipe.train.tokens_per_step, recipe.seed, windows))
     steps, fewest = (_STEPS_AFTER_HEAD_START, 1) if recipe.connector.head_start else (_STEPS, 3 if hours < 100 else 1)
     epochs = recipe.train.epochs or int(np.clip(round(steps / steps_in_epoch), fewest, _MOST_EPOCHS))
     return recipe.with_defaults(

@@ -2,39 +2,63 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from eartune.core.records import SAMPLE_RATE, Request, Segment
+from eartune.core.records import SAMPLE_RATE, Request
 from eartune.models.pack import shared_prefix
-from eartune.models.processor import TokenRow
 from eartune.models.speech_lm import SpeechLM
+from eartune.models.token_row import TokenRow
 
 SPEEDS = (1.0, 0.9, 1.1)
-# The source of the user's own rows.
-LABELLED = "labelled"
 
 
 @dataclass(frozen=True, slots=True)
 class TrainExample:
-    """A request and its right answer. `place` names the row's file and line in errors.
-
-    `source` chooses the objective that it trains with. With `segments`, the answer is taught with its times.
-    """
+    """A request and its right answer. `place` names the row's file and line in errors."""
 
     request: Request
     target: str
     clip_lengths: tuple[int, ...]
     place: str
-    source: str = LABELLED
-    segments: tuple[Segment, ...] = ()
 
     def tokens(self, model: SpeechLM, speed: float = 1.0) -> TokenRow:
-        lengths = [round(count / speed) for count in self.clip_lengths]
-        if not self.segments:
-            return model.processor.row(self.request, lengths, self.target)
-        scaled = [Segment(start=s["start"] / speed, end=s["end"] / speed, text=s["text"]) for s in self.segments]
-        return model.processor.timed_row(self.request, lengths, scaled)
+        return model.processor.row(self.request, [round(count / speed) for count in self.clip_lengths], self.target)
+
+
+class Window(NamedTuple):
+    """Rows in one stretch of audio, and the sample at which each starts. With no rows, nobody speaks in it.
+
+    With `cut_off`, the last row runs past the end. `previous` names the examples whose text comes before.
+    """
+
+    rows: tuple["Sample", ...]
+    starts: list[int]
+    samples: int
+    cut_off: bool = False
+    timed: bool = False
+    previous: tuple[int, ...] = ()
+
+    @property
+    def whole_rows(self) -> tuple["Sample", ...]:
+        return self.rows[:-1] if self.cut_off else self.rows
+
+
+class Sample(NamedTuple):
+    """One use of an example, or of a `window` that is asked as that example is, or of a row of the anchor."""
+
+    example: int
+    speed: float
+    cost: int
+    epoch: int
+    window: Window | None = None
+    anchors: bool = False
+
+    @property
+    def rows(self) -> tuple["Sample", ...]:
+        """Those whose labels it teaches."""
+        return () if self.anchors else self.window.whole_rows if self.window else (self,)
 
 
 class TrainSet:

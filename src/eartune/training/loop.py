@@ -2,8 +2,7 @@
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,20 +20,20 @@ from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.resolved import Resolved
 from eartune.runs.averaging import step_name
 from eartune.runs.run import Run
+from eartune.training.anchor import Anchor
 from eartune.training.backward import enter_training
 from eartune.training.batches import Batch, load_batch
 from eartune.training.checkpoints import Checkpoints, Position
 from eartune.training.cuda_graph import GraphedDecoder, can_graph
 from eartune.training.distributed.ranks import Ranks
 from eartune.training.events import scalar_log
-from eartune.training.examples import LABELLED, TrainSet
+from eartune.training.examples import Sample, TrainSet
 from eartune.training.init.alignment import align_connector
 from eartune.training.init.linear import linear_init
-from eartune.training.objectives.cross_entropy import cross_entropy
-from eartune.training.objectives.objective import Objective
 from eartune.training.optimizer import learning_rate_scale
-from eartune.training.schedule import Sample, Schedule, balance, into_packs
+from eartune.training.schedule import Schedule, balance, into_packs
 from eartune.training.update import Updater
+from eartune.training.windows import plan_windows
 
 _MEMORY_CLIPS = 4
 # A second non-finite step within this many is a fault and not bad luck.
@@ -55,14 +54,15 @@ def prepare_model(model: SpeechLM, train_set: TrainSet, recipe: Resolved) -> Non
 
 
 class _Loaded(NamedTuple):
-    """A step's rows for each rank, and this rank's batches with the weight of each one's token losses."""
+    """Some of this rank's rows in a step, and the weight of each of their token losses."""
 
-    samples: list[list[Sample]]
-    batches: list[tuple[Batch, float]]
+    samples: list[Sample]
+    batch: Batch
+    weight: float
 
 
 class Trainer:
-    """Takes a model from `prepare_model`. `objectives` are for other sources than `LABELLED`."""
+    """Takes a model from `prepare_model`."""
 
     def __init__(
         self,
@@ -71,18 +71,28 @@ class Trainer:
         encoder: AudioEncoder,
         recipe: Resolved,
         ranks: Ranks | None = None,
-        objectives: Mapping[str, Objective] | None = None,
+        anchor: Anchor | None = None,
     ) -> None:
         self._model, self.train_set, self.encoder, self._recipe = model, train_set, encoder, recipe
-        self._ranks, self._objectives = ranks or Ranks(), {LABELLED: cross_entropy, **(objectives or {})}
+        self._ranks, self.anchor = ranks or Ranks(), anchor
         self._graph: GraphedDecoder | None = None
-        self.schedule = Schedule(train_set, recipe.train.epochs, recipe.train.tokens_per_step, recipe.seed)
+        windows = plan_windows(model, train_set, recipe.windows)
+        self.schedule = Schedule(train_set, recipe.train.epochs, recipe.train.tokens_per_step, recipe.seed, windows)
         # Later points lie closer together, since that is where the best checkpoint usually is.
         shares = [((point + 1) / recipe.train.evaluations) ** 0.6 for point in range(recipe.train.evaluations)]
         self.evaluation_steps = sorted({max(1, round(share * len(self.schedule))) for share in shares})
         self.position = Position()
         # What this process has spent on each stage before the first step.
         self.setup_seconds = {"encoding": 0.0, "alignment": 0.0}
+
+    def with_rows(self, train_set: TrainSet, anchor: Anchor | None) -> "Trainer":
+        """For what only the base's own readings can supply: labels in its style, and the anchor."""
+        return Trainer(self._model, train_set, self.encoder, self._recipe, self._ranks, anchor)
+
+    def unsuppress_tokens(self) -> None:
+        """Let the model write whatever it is taught, and so also nothing."""
+        nothing = {self._model.processor.terminator} if self._recipe.windows.non_speech else set()
+        self._model.unsuppress_tokens(self.train_set.opening_tokens | nothing, self.train_set.tokens)
 
     def train(self, run: Run, evaluate: Callable[[int], dict[str, float]]) -> Position:
         """Train to the end from wherever the run stopped. `evaluate` gets each candidate's step while it is loaded.
@@ -93,7 +103,7 @@ class Trainer:
         checkpoints = Checkpoints(run, self._model)
         updater = self._resume(run, checkpoints)
         position, waves = self.position, memory_waves(self._model, self.train_set)
-        steps = prefetch(self._load, self.schedule.steps_after(position.step), ahead=4)
+        steps = prefetch(self._load, enumerate(self.schedule.steps_after(position.step), position.step), ahead=4)
         with (
             scalar_log(run.tensorboard if ranks.is_main else None, position.step + 1) as log,
             progress("Training", len(self.schedule), position.step) as advance,
@@ -110,7 +120,7 @@ class Trainer:
                         for name, value in evaluate(position.step).items() if is_candidate else ():
                             log(name, value, position.step)
                     started = time.perf_counter()
-                if not (loaded := next(steps, None)):
+                if (loaded := next(steps, None)) is None:
                     self._graph = None
                     updater.shards.close()
                     return position
@@ -150,51 +160,61 @@ class Trainer:
         ranks.broadcast_tensors(model.checkpoint_tensors().values())
         if encoder_trains:
             self.encoder = AudioEncoder(model, training=True)
-        # Each source has packs of its own, and a graph takes only one pack in a step.
-        if can_graph(model, recipe) and not ranks.sharded and len(self._objectives) == 1:
+        if can_graph(model, recipe) and not ranks.sharded:
             enter_training(model)
             self._graph = GraphedDecoder(model, recipe.train.tokens_per_step)
 
-    def _load(self, samples: list[Sample]) -> _Loaded:
+    def _load(self, step: tuple[int, list[Sample]]) -> list[_Loaded]:
+        number, labelled = step
+        samples = labelled + (self.anchor.samples(number) if self.anchor else [])
         by_rank = [self._packs(share) for share in balance(samples, self._ranks.size)]
-        own, weight = by_rank[self._ranks.rank], 1 / self._labels(samples).sum()
+        lengths, own = self.train_set.target_lengths, by_rank[self._ranks.rank]
+        # Only the rank that loads a window knows its exact length, so its rows' lengths stand for it.
+        label_weight = 1 / sum(max(1, sum(int(lengths[row.example]) for row in each.rows)) for each in labelled)
+
+        def load(pack: list[Sample]) -> _Loaded:
+            if self.anchor and pack[0].anchors:
+                return _Loaded(pack, self.anchor.batch(self._model, pack), self.anchor.position_weight)
+            batch = load_batch(self._model, self.train_set.examples, pack, self.encoder, self._recipe)
+            return _Loaded(pack, batch, label_weight)
+
         # Each pack gathers the shards from every rank, so one that has fewer repeats a row that counts for nothing.
         idle = max(map(len, by_rank)) - len(own) if self._ranks.sharded else 0
-        packs = [(pack, float(weight)) for pack in own] + [([min(samples, key=lambda sample: sample.cost)], 0.0)] * idle
-        examples = self.train_set.examples
-        batches = [(load_batch(self._model, examples, pack, self.encoder, self._recipe), w) for pack, w in packs]
-        return _Loaded([[sample for pack in share for sample in pack] for share in by_rank], batches)
+        cheapest = [min(labelled, key=lambda sample: sample.cost)]
+        return [*map(load, own), *(load(cheapest)._replace(weight=0.0) for _ in range(idle))]
 
     def _packs(self, samples: list[Sample]) -> list[list[Sample]]:
         budget = (
             self._recipe.speed.tokens_per_pack or self._recipe.train.tokens_per_step
         ) - self.train_set.prefix_length
-        by_source = defaultdict(list)
-        for sample in samples:
-            by_source[self.train_set.examples[sample.example].source].append(sample)
-        return [pack for own in by_source.values() for pack in into_packs(own, budget, bool(self._model.unpackable))]
+        by_loss = ([sample for sample in samples if sample.anchors == anchors] for anchors in (False, True))
+        return [pack for own in by_loss for pack in into_packs(own, budget, bool(self._model.unpackable))]
 
-    def _labels(self, samples: list[Sample]) -> np.ndarray:
-        return self.train_set.target_lengths[[sample.example for sample in samples]]
-
-    def _step(self, loaded: _Loaded, updater: Updater, position: Position) -> float | None:
-        """One update. Returns its loss, or None if it was not finite and so was not applied."""
+    def _step(self, loaded: list[_Loaded], updater: Updater, position: Position) -> float | None:
+        """One update. Returns its loss on the labels, or None if it was not finite and so was not applied."""
         torch.manual_seed(int(seeded(self._recipe.seed, 4, position.step).integers(1 << 62)) + self._ranks.rank)
-        by_batch, norm = updater.differentiate(loaded.batches, self.encoder, self._graph, self._objectives)
-        counted = [losses.tolist() for losses, (_, weight) in zip(by_batch, loaded.batches, strict=True) if weight]
-        losses = np.array([loss for share in self._ranks.all_gather(counted) for batch in share for loss in batch])
-        loss = float(losses.mean())
+        batches = [(each.batch, each.weight) for each in loaded]
+        by_batch, norm = updater.differentiate(batches, self.encoder, self._graph)
+        own = [
+            (sample.example, losses.tolist())
+            for each, values in zip(loaded, by_batch, strict=True)
+            if each.weight and not each.batch.teacher
+            for sample, losses in zip(
+                each.samples, values.cpu().split([len(row.target) for row in each.batch.rows]), strict=True
+            )
+        ]
+        by_row = [row for share in self._ranks.all_gather(own) for row in share]
+        loss = float(np.mean([loss for _, losses in by_row for loss in losses]))
         finite = math.isfinite(norm + loss)
         updater.apply(learning_rate_scale(position.step, self._recipe.train.warmup_steps, len(self.schedule)), finite)
         position.step += 1
         if not finite:
-            self._note_skipped(position, [sample for share in loaded.samples for sample in share], losses)
+            self._note_skipped(position, by_row)
         return loss if finite else None
 
-    def _note_skipped(self, position: Position, samples: list[Sample], losses: np.ndarray) -> None:
-        by_row = np.split(losses, self._labels(samples).cumsum()[:-1])
-        blamed = [sample for sample, row in zip(samples, by_row, strict=True) if not np.isfinite(row).all()] or samples
-        places = "; ".join(self.train_set.examples[sample.example].place for sample in blamed[:20])
+    def _note_skipped(self, position: Position, by_row: list[tuple[int, list[float]]]) -> None:
+        blamed = [row for row in by_row if not np.isfinite(row[1]).all()] or by_row
+        places = "; ".join(self.train_set.examples[example].place for example, _ in blamed[:20])
         if position.skipped and position.step - position.skipped[-1] <= _RECURRENCE_STEPS:
             raise EartuneError(
                 f"the loss or its gradient was not finite at step {position.skipped[-1]} and again at step "

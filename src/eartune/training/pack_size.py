@@ -13,13 +13,15 @@ from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.resolved import Resolved
 from eartune.training.backward import accumulate, enter_training, supervised_states
 from eartune.training.batches import Batch, load_batch
-from eartune.training.examples import TrainSet
-from eartune.training.schedule import Sample, into_packs
+from eartune.training.examples import Sample, TrainSet
+from eartune.training.schedule import into_packs
+from eartune.training.windows import longest_window
 
 # The rest of the free memory is for the backward pass's own tensors, the logits and fragmentation.
 _SHARE_FOR_ACTIVATIONS = 0.6
 # A step grows with the training set. Beyond this a CPU gains nothing from a larger pack, so its memory need not grow.
 _CPU_PACK_TOKENS = 1024
+_WINDOW_TEXT_TOKENS = 128
 
 
 def fit_pack_size(model: SpeechLM, train_set: TrainSet, recipe: Resolved) -> int:
@@ -27,6 +29,9 @@ def fit_pack_size(model: SpeechLM, train_set: TrainSet, recipe: Resolved) -> int
     trial, costs = _Trial(model, train_set, recipe), train_set.costs.max(axis=1)
     by_cost = np.argsort(-costs, kind="stable")
     longest = train_set.prefix_length + int(costs[by_cost[0]])
+    if recipe.windows.joined or recipe.keep.anchors:
+        # A whole window must fit too. The trial stands in for it with as many tokens of rows.
+        longest = max(longest, model.processor.audio_tokens(longest_window(model)) + _WINDOW_TEXT_TOKENS)
     trained_bytes = sum(parameter.nbytes for parameter in trainable(model).values())
     # A gradient and two moments for each trained weight.
     room = _SHARE_FOR_ACTIVATIONS * (model.compute.free_bytes() - 3 * trained_bytes)

@@ -4,24 +4,15 @@ import heapq
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
 from eartune.data.blend import blend_indices, seeded
-from eartune.training.examples import TrainSet
+from eartune.training.examples import Sample, TrainSet
+from eartune.training.windows import WindowPlanner
 
 # How far ahead a row may be taken from to fill a gap. Short, so that the order stays a shuffle.
 _LOOKAHEAD = 64
-
-
-class Sample(NamedTuple):
-    """One use of an example."""
-
-    example: int
-    speed: float
-    cost: int
-    epoch: int
 
 
 def fill(costs: Sequence[int], budget: int) -> Iterator[list[int]]:
@@ -75,7 +66,10 @@ def into_packs(samples: Sequence[Sample], budget: int, padded: bool) -> list[lis
 
 
 class Schedule:
-    def __init__(self, train_set: TrainSet, epochs: int, tokens_per_step: int, seed: int) -> None:
+    def __init__(
+        self, train_set: TrainSet, epochs: int, tokens_per_step: int, seed: int, windows: WindowPlanner | None = None
+    ) -> None:
+        self._windows = windows
         self._train_set, self._budget, self._seed = train_set, tokens_per_step - train_set.prefix_length, seed
         self._steps_in_epoch: list[int] = []
         self.tokens, self.audio_seconds = 0, 0.0
@@ -83,9 +77,8 @@ class Schedule:
             steps = self.epoch(epoch)
             self._steps_in_epoch.append(len(steps))
             self.tokens += sum(sample.cost for step in steps for sample in step) + len(steps) * train_set.prefix_length
-            self.audio_seconds += float(
-                sum(train_set.seconds[sample.example] / sample.speed for step in steps for sample in step)
-            )
+            rows = (row for step in steps for sample in step for row in sample.rows)
+            self.audio_seconds += float(sum(train_set.seconds[row.example] / row.speed for row in rows))
 
     def __len__(self) -> int:
         return sum(self._steps_in_epoch)
@@ -100,7 +93,9 @@ class Schedule:
             Sample(example, train_set.speeds[variant], cost, epoch)
             for example, variant, cost in zip(order.tolist(), variants.tolist(), costs, strict=True)
         ]
-        return [[samples[position] for position in group] for group in fill(costs, self._budget)]
+        if self._windows:
+            samples = self._windows.plan(samples, self._budget, seeded(self._seed, 7, epoch))
+        return [[samples[at] for at in group] for group in fill([sample.cost for sample in samples], self._budget)]
 
     def steps_after(self, done: int) -> Iterator[list[Sample]]:
         for epoch, count in enumerate(self._steps_in_epoch):

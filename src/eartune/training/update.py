@@ -1,6 +1,6 @@
 """One update of the weights from one step's rows, whichever ranks compute them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import nn
@@ -14,7 +14,6 @@ from eartune.training.checkpoints import Checkpoints, Moments, Position
 from eartune.training.cuda_graph import GraphedDecoder
 from eartune.training.distributed.ranks import Ranks
 from eartune.training.distributed.shards import Shards
-from eartune.training.objectives.objective import Objective
 from eartune.training.optimizer import make_optimizer
 
 
@@ -48,14 +47,10 @@ class Updater:
         batches: Sequence[tuple[Batch, float]],
         encoder: AudioEncoder,
         graph: GraphedDecoder | None,
-        objectives: Mapping[str, Objective],
     ) -> tuple[list[torch.Tensor], float]:
         """Each batch's token losses, and the norm of the whole step's gradient, which is then clipped."""
         with self.shards.stepping():
-            losses = [
-                accumulate(self._model, batch, encoder, self._recipe, share, graph, objectives[batch.source])
-                for batch, share in batches
-            ]
+            losses = [accumulate(self._model, batch, encoder, self._recipe, share, graph) for batch, share in batches]
         self._ranks.sum_gradients(self._copied)
         norm = _gradient_norm(self._copied)
         if self._divided:

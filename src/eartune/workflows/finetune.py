@@ -27,6 +27,7 @@ def finetune(
     dev: StrPath | None = None,
     test: StrPath | None = None,
     guard: StrPath | None = None,
+    keep: StrPath | Sequence[StrPath] | None = None,
     rival: StrPath | None = None,
     devices: int | None = None,
     parallel: str = "ddp",
@@ -36,13 +37,15 @@ def finetune(
     """Train, prove and export into the folder `out`, and return the report. The same call again resumes.
 
     If no checkpoint deserves to be exported, the report's `verdict.exported` is false and there is no model.
+    `keep` is general audio, with or without labels, on which the model must stay like its base. `specialize=True`
+    gives that up.
     `rival="none"` leaves out the default rival, which is a composed model's own Whisper.
     Under torchrun, every process makes the same call and gets the report.
     `prepared` is a folder inside `out` that the caller has filled, and that does not count as somebody else's.
     """
     models = {"model": model, "encoder": encoder, "llm": llm, "rival": rival}
     args, run = (
-        parse_args({**models, "train": train, "dev": dev, "test": test, "guard": guard, **options}),
+        parse_args({**models, "train": train, "dev": dev, "test": test, "guard": guard, "keep": keep, **options}),
         Run(Path(out)),
     )
     if not args.train:
@@ -70,9 +73,10 @@ def _run_stages(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks
     context = stages.begin(run, inputs, fingerprints, ranks)
     with stages.stops_explained():
         base_losses, base_on_silence = stages.measure_baseline(context)
+        stages.consult_base(context)
         stages.train(context)
-        chosen, tried = stages.select(context)
-        losses, refusal = stages.check_tuned(context, chosen)
+        chosen, tried, _ = selection = stages.select(context)
+        losses, refusal = stages.check_tuned(context, selection)
         diagnosis = stages.diagnose(context, chosen, base_on_silence, losses)
         test = None
         if not refusal:

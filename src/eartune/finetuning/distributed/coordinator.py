@@ -42,7 +42,7 @@ class Coordinator:
             self.send("continue")
             return scores
 
-        self.send("train", Run(run.folder.resolve()))
+        self.send("train", Run(run.folder.resolve()), trainer.train_set, trainer.anchor)
         return trainer.train(run, evaluate_together)
 
     def distribute(

@@ -26,6 +26,7 @@ from eartune.recipe.schema import Recipe
 from eartune.results.report import Report
 from eartune.runs.run import Run
 from eartune.tasks.task import Task
+from eartune.training.anchor import Anchor
 from eartune.training.distributed.ranks import LostRankError, Ranks
 from eartune.training.examples import TrainSet
 from eartune.training.loop import prepare_model
@@ -64,9 +65,10 @@ class Worker:
         prepare_model(self._model, train_set, recipe)
         self._trainer, self._encoder = make_trainer(self._model, train_set, recipe, self._ranks)
 
-    def train(self, run: Run) -> None:
-        self._model.unsuppress_tokens(self._trainer.train_set.opening_tokens, self._trainer.train_set.tokens)
-        self._trainer.train(run, lambda step: dict(self.serve(until="continue")))
+    def train(self, run: Run, train_set: TrainSet, anchor: Anchor | None) -> None:
+        trainer = self._trainer.with_rows(train_set, anchor)
+        trainer.unsuppress_tokens()
+        trainer.train(run, lambda step: dict(self.serve(until="continue")))
 
     def copy_weights(self, shapes: Sequence[torch.Size], info: ModelInfo) -> None:
         self._model.info, weights = info, self._model.checkpoint_tensors().values()

@@ -16,9 +16,10 @@ from eartune.models.adapt.merge import WeightDelta, rewrite_checkpoint, stored_c
 from eartune.models.device import Compute
 from eartune.models.families.upstream_processor import SHORTEST, UpstreamProcessor, upstream_class
 from eartune.models.layers.attention import accept_layouts
-from eartune.models.processor import AUDIO, TokenRow
+from eartune.models.processor import AUDIO
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import explained, load_pretrained
+from eartune.models.token_row import TokenRow
 from eartune.recipe.schema import Recipe
 
 

@@ -14,8 +14,9 @@ from torch import Tensor
 from eartune.core.errors import EartuneError
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
 from eartune.models.chat import CLIP_MARK, ChatProcessor
-from eartune.models.processor import CLIP, MessagePart, TokenRow, chat
+from eartune.models.processor import CLIP, MessagePart, chat
 from eartune.models.strict import explained, load_companion
+from eartune.models.token_row import TokenRow
 
 HOP = 160
 # Shorter clips are padded with silence: several encoders would make no token of them.

@@ -14,7 +14,7 @@ from eartune.checkpoint.info import ModelInfo
 from eartune.checkpoint.source import read_config
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json
-from eartune.core.records import TRANSCRIBE, Request, Segment
+from eartune.core.records import TRANSCRIBE, Request
 from eartune.models.adapt.merge import rewrite_checkpoint, stored_changes
 from eartune.models.adapt.parts import trainable
 from eartune.models.device import Compute
@@ -23,14 +23,15 @@ from eartune.models.layers.attention import Layout, Segments, accept_layouts
 from eartune.models.layers.kv_cache import Prefill, Step
 from eartune.models.layers.whisper_encoder import WindowedEncoder, count_frames, keys_with_memory
 from eartune.models.pack import Pack
-from eartune.models.processor import Processor, TokenRow
+from eartune.models.processor import Processor
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import load_companion, load_pretrained
+from eartune.models.timestamps import TICKS, Timestamps
+from eartune.models.token_row import TokenRow
 from eartune.recipe.schema import Recipe
 
 # While the encoder trains, the padding that the export will compute drifts from the one remembered.
 _STEPS_BETWEEN_MEMORIES = 10
-_TIMESTAMP_SECONDS = 0.02
 
 
 class WhisperProcessor(Processor):
@@ -44,11 +45,13 @@ class WhisperProcessor(Processor):
         self.terminator, self.stop_ids = tokenizer.eos_token_id, frozenset([tokenizer.eos_token_id])
         self.max_positions = whisper.config.max_target_positions
         self.start = config.decoder_start_token_id
-        self.languages = {name.strip("<|>"): token for name, token in getattr(config, "lang_to_id", {}).items()}
+        self.language_tokens = {name.strip("<|>"): token for name, token in getattr(config, "lang_to_id", {}).items()}
         if not getattr(config, "is_multilingual", True):
-            self.languages = {}
+            self.language_tokens = {}
         self.no_timestamps, self.task = config.no_timestamps_token_id, task
-        self.tasks: dict[str, int] = config.task_to_id if self.languages else {}
+        self.tasks: dict[str, int] = config.task_to_id if self.language_tokens else {}
+        if whisper.config.vocab_size >= self.no_timestamps + 1 + TICKS:
+            self.timestamps = Timestamps(self.no_timestamps, self.terminator, self.max_positions)
 
     def audio_tokens(self, samples: int) -> int:
         # The encoder's frames are not tokens, but take about this much work beside the decoder's.
@@ -59,36 +62,27 @@ class WhisperProcessor(Processor):
 
     def prompt_ids(self, request: Request, samples: Sequence[int]) -> list[int]:
         """With no language the prompt stops short, and `mask_logits` has the model choose one."""
-        if not self.languages:
+        if not self.language_tokens:
             return [self.start, self.no_timestamps]
         if not request.language:
             return [self.start]
-        language = self.languages[self.language_code(request.language)]
+        language = self.language_tokens[self.language_code(request.language)]
         return [self.start, language, self.tasks[self.task_for(request)], self.no_timestamps]
 
     def task_for(self, request: Request) -> str:
         """A run that teaches translation still asks for transcripts of its guard."""
-        return "transcribe" if request.prompt == TRANSCRIBE or not self.languages else self.task
+        return "transcribe" if request.prompt == TRANSCRIBE or not self.language_tokens else self.task
 
     def row(self, request: Request, samples: Sequence[int], target: str | None = None) -> TokenRow:
         row = super().row(request, samples, target)
         # The task follows the language, which the model has yet to write.
         return replace(row, forced={1: self.tasks[self.task_for(request)]}) if row.prompt == [self.start] else row
 
-    def timed_row(self, request: Request, samples: Sequence[int], segments: Sequence[Segment]) -> TokenRow:
-        zero = self.no_timestamps + 1
-        target = []
-        for segment in segments:
-            start, end = (zero + round(at / _TIMESTAMP_SECONDS) for at in (segment["start"], segment["end"]))
-            target += [start, *self.target_ids(request, segment["text"])[:-1], end]
-        prompt = [token for token in self.prompt_ids(request, samples) if token != self.no_timestamps]
-        return TokenRow(prompt, tuple(samples), [*target, self.terminator])
-
     def upload_task(self, request: Request) -> str:
         return self.task_for(request)
 
     def target_ids(self, request: Request, text: str) -> list[int]:
-        if self.languages and not request.language:
+        if self.language_tokens and not request.language:
             raise EartuneError("Whisper must be told the language that it trains on. Pass --language, such as en.")
         return self.answer_ids(request, text)
 
@@ -96,14 +90,16 @@ class WhisperProcessor(Processor):
         return super().target_ids(request, f" {text}" if text else "")
 
     def language_code(self, language: str) -> str:
-        if not self.languages:
+        if not self.language_tokens:
             return "en"
-        if not (code := find_language(language, self.languages)):
-            raise EartuneError(no_such_language("Whisper", language, self.languages))
+        if not (code := find_language(language, self.language_tokens)):
+            raise EartuneError(no_such_language("Whisper", language, self.language_tokens))
         return code
 
     def lacks_language(self, language: str) -> bool:
-        return bool(self.languages and language_code(language)) and not find_language(language, self.languages)
+        return bool(self.language_tokens and language_code(language)) and not find_language(
+            language, self.language_tokens
+        )
 
 
 class Whisper(SpeechLM):
@@ -164,6 +160,8 @@ class Whisper(SpeechLM):
         return torch.cat([*clips, self.encoder.memory.output] if short and self.encoder.memory else list(clips))
 
     def forward_packed(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
+        if isinstance(layout, Prefill):
+            clips = list(map(self._whole_window, clips))
         keys = keys_with_memory([len(clip) for clip in clips], self.encoder.window_frames)
         attention = _CrossAttention(layout, Segments(pack.lengths, keys, causal=False, device=pack.ids.device))
         audio = self.connect(clips)[None]
@@ -184,6 +182,12 @@ class Whisper(SpeechLM):
     def mask_logits(self, logits: Tensor, positions: Tensor) -> Tensor:
         return logits.masked_fill(self._ruled_out[positions.clamp(max=len(self._ruled_out) - 1)], -torch.inf)
 
+    def mask_timed(self, logits: Tensor, written: Sequence[list[int]]) -> Tensor:
+        times = self.processor.timestamps
+        assert times
+        logits[:, : times.zero].masked_fill_(self._ruled_out[-1, : times.zero], -torch.inf)
+        return times.mask(logits, written)
+
     def unsuppress_tokens(self, opening_tokens: set[int], tokens: set[int]) -> None:
         config = self.whisper.generation_config
         config.suppress_tokens = sorted(set(config.suppress_tokens or ()) - tokens)
@@ -191,13 +195,13 @@ class Whisper(SpeechLM):
         self._ruled_out = self._rules().to(self.compute.device)
 
     def native_logits(self, rows: Sequence[TokenRow], clips: Sequence[Tensor]) -> Tensor:
-        whole = [torch.cat([clip, self.connect([clip])[2 * len(clip) :]]) for clip in clips]
+        whole = list(map(self._whole_window, clips))
         ids, _ = self.padded_ids(rows, "right")
         return self.whisper(encoder_outputs=(torch.stack(whole),), decoder_input_ids=ids, use_cache=False).logits
 
     def native_generate(self, rows: Sequence[TokenRow], clips: Sequence[Tensor], limit: int) -> list[list[int]]:
         whisper, processor, answers = self.whisper, self.processor, []
-        names = {token: name for name, token in (processor.languages | processor.tasks).items()}
+        names = {token: name for name, token in (processor.language_tokens | processor.tasks).items()}
         rules = {
             "suppress_tokens": self._ruled_out[-1].nonzero()[:, 0].tolist(),
             "begin_suppress_tokens": whisper.generation_config.begin_suppress_tokens,
@@ -220,16 +224,24 @@ class Whisper(SpeechLM):
         rewrite_checkpoint(self.sources[0], folder, stored_changes(self.whisper, self.sources[0]), self.compute.dtype)
         config, file = self.whisper.generation_config, folder / "generation_config.json"
         settings = {"suppress_tokens": config.suppress_tokens, "begin_suppress_tokens": config.begin_suppress_tokens}
-        if self.processor.languages:
-            # Other tools then ask for what was trained, and do not guess the language.
-            language = self.info.language and self.processor.language_code(self.info.language)
+        if self.processor.language_tokens:
+            language = self.info.language if self.info.pins_language else None
+            language = language and self.processor.language_code(language)
             settings |= {"task": self.processor.task, "language": language, "forced_decoder_ids": None}
         write_json(file, read_config(file) | settings)
+
+    def _whole_window(self, clip: Tensor) -> Tensor:
+        is_whole = len(clip) == self.encoder.window_frames
+        return clip if is_whole else torch.cat([clip, self.connect([clip])[2 * len(clip) :]])
 
     def _rules(self) -> Tensor:
         """For each position of the prompt, and then for all later ones, the tokens that may not come next."""
         config, processor = self.whisper.generation_config, self.processor
-        choices = [list(processor.languages.values()), list(processor.tasks.values())] if processor.languages else []
+        choices = (
+            [list(processor.language_tokens.values()), list(processor.tasks.values())]
+            if processor.language_tokens
+            else []
+        )
         choices.append([processor.no_timestamps])
         rules = torch.ones(len(choices) + 2, self.whisper.config.vocab_size, dtype=torch.bool)
         for position, allowed in enumerate(choices):

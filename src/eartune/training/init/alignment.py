@@ -17,9 +17,9 @@ from eartune.models.audio_encoder import AudioEncoder, EncoderInput
 from eartune.models.speech_lm import SpeechLM
 from eartune.recipe.resolved import Resolved
 from eartune.training.augment import augment_features
-from eartune.training.examples import TrainSet
+from eartune.training.examples import Sample, TrainSet
 from eartune.training.optimizer import learning_rate_scale
-from eartune.training.schedule import Sample, Schedule
+from eartune.training.schedule import Schedule
 
 _LEARNING_RATE = 2e-3
 # Every audio position has logits here, so steps stay small.

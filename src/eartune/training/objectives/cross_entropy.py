@@ -3,12 +3,11 @@
 import torch
 from torch import Tensor
 
-from eartune.models.speech_lm import SpeechLM
 from eartune.training.batches import Batch
 from eartune.training.objectives.objective import ChunkLoss, Loss
 
 
-def cross_entropy(model: SpeechLM, batch: Batch) -> ChunkLoss:
+def cross_entropy(batch: Batch) -> ChunkLoss:
     def loss(logits: Tensor, chunk: slice, weight: float) -> Loss:
         # Autograd would make three tensors of the logits' size. This makes one, which becomes the gradient.
         odds = logits - logits.amax(-1, keepdim=True)

@@ -5,9 +5,6 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from eartune.models.speech_lm import SpeechLM
-from eartune.training.batches import Batch
-
 
 class Loss(NamedTuple):
     """Each position's loss, and the gradient of their weighted sum with respect to the logits."""
@@ -18,5 +15,3 @@ class Loss(NamedTuple):
 
 # Takes the logits of a slice of a batch's supervised positions, that slice, and the weight of each position.
 ChunkLoss = Callable[[Tensor, slice, float], Loss]
-# Is called before the batch's forward pass, so it may first run the base, inside `model.reference()`.
-Objective = Callable[[SpeechLM, Batch], ChunkLoss]

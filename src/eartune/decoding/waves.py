@@ -1,0 +1,104 @@
+"""Decodes audio that is in memory, with prompts that the caller shapes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eartune.core.records import SAMPLE_RATE, Request
+from eartune.decoding.backends.builtin import TorchBackend
+from eartune.decoding.generation import Generation, cap_for
+from eartune.models.audio_encoder import AudioEncoder, EncoderInput
+from eartune.models.scoring import Question
+from eartune.models.speech_lm import SpeechLM
+from eartune.models.token_row import TokenRow
+
+# Enough for fast speech in Cyrillic. Only a loop needs more, and it should end soon.
+_TOKENS_PER_SECOND = 10
+_NO_SPEECH, _LEAST_LOG_PROB = 0.6, -1.0
+
+
+class Heard(NamedTuple):
+    """A clip after the encoder."""
+
+    encoded: Tensor
+    samples: int
+
+
+class WaveDecoder:
+    """`asked` is a request for a transcript, without audio. With `training`, clips are encoded as training does it."""
+
+    def __init__(self, model: SpeechLM, asked: Request, training: bool = False) -> None:
+        self.model, self._asked = model.eval(), asked
+        self._encoder = AudioEncoder(model, training=training)
+        # A model's own `generate` takes no prompt that was shaped for it.
+        self.timestamps = None if model.unpackable else model.processor.timestamps
+        self.detects_language = bool(self.timestamps and model.processor.language_tokens)
+
+    @torch.no_grad()
+    def hear(self, waves: Sequence[np.ndarray]) -> list[Heard]:
+        encoded = self._encoder.encode([EncoderInput(torch.from_numpy(wave)) for wave in waves])
+        return [Heard(frames, len(wave)) for frames, wave in zip(encoded, waves, strict=True)]
+
+    def row(self, clip: Heard, language: str | None, timed: bool = False, previous: Sequence[int] = ()) -> TokenRow:
+        row = self.model.processor.row(replace(self._asked, language=language), [clip.samples])
+        if times := self.timestamps:
+            return times.after(previous, times.timed(row) if timed else row)
+        return row
+
+    def write(self, rows: Sequence[TokenRow], clips: Sequence[Heard], cap: int | None = None) -> list[Generation]:
+        processor, backend = self.model.processor, TorchBackend(self.model, self._encoder)
+        caps = [cap or cap_for(row, processor, _TOKENS_PER_SECOND) for row in rows]
+        answers = [Generation(self._asked, *pair, processor.stop_ids) for pair in zip(rows, caps, strict=True)]
+        ready = ((each, [EncoderInput(clip.encoded, encoded=True)]) for each, clip in zip(answers, clips, strict=True))
+        if answers:
+            slots = min(len(rows), backend.rows_for(max(len(each.row.prompt) + each.cap for each in answers)))
+            for _ in backend.stream(lambda _idle: next(ready, None), slots):
+                pass
+        return answers
+
+    def languages(self, clips: Sequence[Heard]) -> list[str | None]:
+        if not self.detects_language:
+            return [None] * len(clips)
+        names = {token: name for name, token in self.model.processor.language_tokens.items()}
+        return [names[each.tokens[0]] for each in self.write([self.row(clip, None) for clip in clips], clips, cap=1)]
+
+    def is_silence(self, answer: Generation, clip: Heard) -> bool:
+        """Whether Whisper's runtimes would drop the answer: no speech is likely, and its words are not."""
+        times = self.timestamps
+        assert times
+        (score,) = self.model.score([Question(answer.row.from_start(), [clip.encoded], [[times.no_speech]])])
+        if np.exp(score.log_probs[0]) <= _NO_SPEECH:
+            return False
+        (score,) = self.model.score([Question(answer.row, [clip.encoded], [[*answer.tokens, times.terminator]])])
+        return bool(score.log_probs.mean() <= _LEAST_LOG_PROB)
+
+    def read_in_turn(self, recordings: Sequence[np.ndarray], languages: Sequence[str | None]) -> list[list[str]]:
+        """Each recording's segments, as Whisper's runtimes get them.
+
+        A window starts where the last one's finished segments end, and is given their text. Runtimes sample again after
+        a loop. Here the text before it is only forgotten, as it is there.
+        """
+        times = self.timestamps
+        assert times
+        processor, window = self.model.processor, int(self.model.processor.window_seconds * SAMPLE_RATE)
+        segments: list[list[str]] = [[] for _ in recordings]
+        previous: list[list[int]] = [[] for _ in recordings]
+        places, spoken = [0] * len(recordings), list(languages)
+        while going := [at for at, wave in enumerate(recordings) if places[at] < len(wave)]:
+            clips = self.hear([recordings[at][places[at] : places[at] + window] for at in going])
+            for at, clip in zip(going, clips, strict=True):
+                spoken[at] = spoken[at] or self.languages([clip])[0]
+            rows = [self.row(clip, spoken[at], True, previous[at]) for at, clip in zip(going, clips, strict=True)]
+            for at, clip, answer in zip(going, clips, self.write(rows, clips), strict=True):
+                finished, resume = ([], None) if self.is_silence(answer, clip) else times.read(answer.tokens)
+                finished = [tokens for tokens in finished if processor.text(times.words(tokens))]
+                segments[at] += [processor.text(times.words(tokens)) for tokens in finished]
+                looped = answer.finish_reason == "length"
+                previous[at] = [] if looped else previous[at] + [token for tokens in finished for token in tokens]
+                # At least a second, so that a damaged model cannot take 1,500 turns over one window.
+                places[at] += max(SAMPLE_RATE, round(resume * SAMPLE_RATE)) if resume else window
+        return segments

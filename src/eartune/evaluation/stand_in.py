@@ -1,0 +1,96 @@
+"""Held-out general audio, read as users will have a model read it. It stands in for all that a run does not test."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from eartune.audio.joining import end_to_end
+from eartune.audio.non_speech import non_speech
+from eartune.audio.perturb import add_noise, change_speed
+from eartune.core.records import SAMPLE_RATE
+from eartune.data.blend import seeded
+from eartune.data.general_audio import Spoken, first_seconds
+from eartune.decoding.waves import WaveDecoder
+from eartune.results.kept import Kind, Reading
+from eartune.text.join import join_pieces
+
+_CLIP_SECONDS, _LONG_SECONDS, _LONG_RECORDINGS = 14, 80, 2
+_NON_SPEECH_SECONDS = (2, 5, 10, 30, 3, 8, 15, 5)
+_CLIPS_AT_ONCE = 48
+
+
+class StandIn:
+    """Make it while `base` holds the base. `own` are clips of dev, and `longest` the seconds that a model takes."""
+
+    def __init__(self, base: WaveDecoder, held_out: Iterable[Spoken], own: Sequence[Spoken], longest: float) -> None:
+        clips = list(held_out)
+        self.seconds = sum(len(clip.wave) for clip in clips) / SAMPLE_RATE
+        self.model_labelled = any(clip.text is None for clip in clips)
+        clips = list(_labelled(base, clips))
+        main = Counter(clip.language for clip in clips).most_common(1)[0][0]
+        # Whisper takes as long over one word as over a window, and short clips have too few words to tell.
+        self._clips: list[tuple[Kind, Spoken]] = [
+            ("general" if clip.language == main else "languages", clip)
+            for clip in _joined(clips, min(_CLIP_SECONDS, longest) if base.timestamps else 0)
+        ]
+        silent = [round(min(seconds, longest) * SAMPLE_RATE) for seconds in _NON_SPEECH_SECONDS]
+        waves = [non_speech(count, seeded(0, 8, at)) for at, count in enumerate(silent)]
+        self._recordings: list[tuple[Kind, Spoken]] = [("non_speech", Spoken(wave, main, None, "")) for wave in waves]
+        general, seconds = [clip for clip in clips if clip.language == main], _LONG_SECONDS
+        for kind, sources in (("long", general), ("own_long", own)):
+            taken = [clip._replace(speaker=None) for clip in first_seconds(sources, _LONG_RECORDINGS * seconds)]
+            self._recordings += [(kind, each) for each in _joined(taken, seconds + 10 if base.timestamps else longest)]  # type: ignore[misc]
+
+    def read(self, decoder: WaveDecoder) -> list[Reading]:
+        whole = self._clips if decoder.timestamps else self._clips + self._recordings
+        readings = [
+            Reading(kind=kind, text=clip.text or "", lang=clip.language, pred_text=text, pred_lang=heard, segments=None)
+            for (kind, clip), (text, heard) in zip(whole, transcribe(decoder, [c for _, c in whole]), strict=True)
+        ]
+        if decoder.timestamps:
+            spoken = [clip for _, clip in self._recordings]
+            in_turn = decoder.read_in_turn([clip.wave for clip in spoken], [clip.language for clip in spoken])
+            for (kind, clip), segments in zip(self._recordings, in_turn, strict=True):
+                text, count = join_pieces(segments), len(segments)
+                readings.append(
+                    Reading(kind=kind, text=clip.text or "", lang=None, pred_text=text, pred_lang=None, segments=count)
+                )
+        return readings
+
+
+def transcribe(decoder: WaveDecoder, clips: Sequence[Spoken]) -> Iterator[tuple[str, str | None]]:
+    """Each clip's text, and the language that the model takes it for, if it can say."""
+    remaining = iter(clips)
+    while some := list(islice(remaining, _CLIPS_AT_ONCE)):
+        heard = decoder.hear([clip.wave for clip in some])
+        languages = decoder.languages(heard)
+        rows = [decoder.row(each, clip.language or own) for clip, each, own in zip(some, heard, languages, strict=True)]
+        texts = [decoder.model.processor.text(answer.tokens) for answer in decoder.write(rows, heard)]
+        yield from zip(texts, languages, strict=True)
+
+
+def _labelled(base: WaveDecoder, clips: Sequence[Spoken]) -> Iterator[Spoken]:
+    """The base's reading stands for a missing text or language.
+
+    Such a clip is then changed a little, so that the base's own errors on it show how much of a change is chance.
+    """
+    needs = [clip.text is None or (base.detects_language and not clip.language) for clip in clips]
+    readings = transcribe(base, [clip for clip, needed in zip(clips, needs, strict=True) if needed])
+    for at, (clip, needed) in enumerate(zip(clips, needs, strict=True)):
+        text, language = next(readings) if needed else (None, None)
+        if clip.text is None:
+            clip = clip._replace(wave=add_noise(change_speed(clip.wave, 1.06), 25, seeded(0, 9, at)), text=text)
+        yield clip._replace(language=clip.language or language)
+
+
+def _joined(clips: Sequence[Spoken], seconds: float) -> Iterator[Spoken]:
+    """Neighbours with one language and speaker, up to this length."""
+    groups: dict[object, list[list[Spoken]]] = defaultdict(lambda: [[]])
+    for clip in clips:
+        own = groups[clip.language, clip.speaker]
+        if own[-1] and len(end_to_end([each.wave for each in (*own[-1], clip)])) > seconds * SAMPLE_RATE:
+            own.append([])
+        own[-1].append(clip)
+    for group in (group for own in groups.values() for group in own):
+        text = join_pieces(clip.text or "" for clip in group)
+        yield group[0]._replace(wave=end_to_end([clip.wave for clip in group]), text=text)

@@ -1,0 +1,86 @@
+"""Makes the anchor: general audio is joined into windows of every kind, and the base is asked about each."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from eartune.audio.joining import join_in_turn, mix
+from eartune.audio.non_speech import non_speech
+from eartune.core.progress import progress
+from eartune.core.records import SAMPLE_RATE
+from eartune.data.blend import seeded
+from eartune.data.general_audio import Spoken
+from eartune.decoding.waves import WaveDecoder
+from eartune.models.adapt.parts import trainable
+from eartune.models.audio_encoder import EncoderInput
+from eartune.training.anchor import AnchorRow, ask_teacher
+
+_JOINED_SHARE, _TIMED_SHARE, _PREVIOUS_SHARE, _NON_SPEECH_SHARE = float(os.environ.get("X_AJOIN", 0.5)), 0.5, 0.3, 0.08
+_WINDOWS_AT_ONCE = 32
+
+
+class _Window(NamedTuple):
+    wave: np.ndarray
+    language: str | None
+    timed: bool
+    after_text: bool
+    has_speech: bool = True
+
+
+def anchor_rows(base: WaveDecoder, clips: Sequence[Spoken], longest: int, seed: int) -> list[AnchorRow]:
+    """Along the base's own greedy answer, and from Whisper's choice of language on. `longest` is in samples."""
+    model, rng = base.model, seeded(seed, 8)
+    windows = list(_windows(clips, longest, rng))
+    remaining = (windows[index] for index in rng.permutation(len(windows)))
+    encoder_trains = bool(trainable(model.parts()["encoder"]))
+    written: dict[str | None, list[int]] = defaultdict(list)
+    rows = []
+    with progress("Asking the base about general audio", len(windows)) as advance:
+        while some := list(islice(remaining, _WINDOWS_AT_ONCE)):
+            heard = base.hear([window.wave for window in some])
+            languages = [each.language or base.languages([clip])[0] for each, clip in zip(some, heard, strict=True)]
+            prompts = [
+                base.row(clip, language, each.timed, written[language][-rng.integers(10, 200) :] * each.after_text)
+                for each, clip, language in zip(some, heard, languages, strict=True)
+            ]
+            for window, clip, language, answer in zip(some, heard, languages, base.write(prompts, heard), strict=True):
+                row = replace(answer.row, target=[*answer.tokens, model.processor.terminator])
+                if base.timestamps:
+                    row = row.from_start()
+                    if not window.has_speech:
+                        # Only the verdict that nobody speaks is worth keeping, and not the words that follow it.
+                        row = replace(row, target=row.target[:1])
+                    elif answer.finish_reason == "stop":
+                        written[language] += answer.tokens
+                elif not window.has_speech:
+                    continue
+                wave, encoded = EncoderInput(torch.from_numpy(window.wave)), EncoderInput(clip.encoded.cpu(), True)
+                rows.append(AnchorRow(row, wave if encoder_trains else encoded, ask_teacher(model, row, clip.encoded)))
+            advance(len(some))
+    return rows
+
+
+def _windows(clips: Sequence[Spoken], longest: int, rng: np.random.Generator) -> Iterator[_Window]:
+    def window(wave: np.ndarray, language: str | None, cut_off: bool = False) -> _Window:
+        return _Window(wave, language, cut_off or rng.random() < _TIMED_SHARE, rng.random() < _PREVIOUS_SHARE)
+
+    to_join = defaultdict(list)
+    for clip in clips:
+        if rng.random() < _JOINED_SHARE:
+            to_join[clip.language].append(clip.wave)
+        else:
+            yield window(clip.wave, clip.language)
+        if rng.random() < _NON_SPEECH_SHARE:
+            sound = non_speech(min(longest, max(SAMPLE_RATE, len(clip.wave))), rng)
+            yield window(sound, clip.language)._replace(has_speech=False)
+    for language, waves in to_join.items():
+        for joined in join_in_turn(list(map(len, waves)), longest, rng):
+            yield window(
+                mix((waves[at] for at in joined.clips), joined.starts, joined.samples), language, joined.cut_off
+            )
