@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ import tones
 
 import eartune
 from eartune import EartuneError
-from eartune.core import files
+from eartune.core import files, outputs
 from eartune.core.errors import explain
 from eartune.core.files import atomic, read_json, read_json_lines, write_json, write_json_lines
 from eartune.core.outputs import claim_files, claim_folder
@@ -188,6 +189,35 @@ def test_an_export_that_stops_as_it_moves_in_can_be_repeated(finished, tmp_path,
     (out / "mine.txt").unlink()
     eartune.export(finished, out, format="transformers")
     assert len(everything(out)) == len(everything(finished / "model"))
+
+
+def test_what_the_user_saved_after_a_killed_move_is_not_taken_back(tmp_path):
+    program = """if True:
+        import os, sys
+        from eartune.core import files
+        with files.atomic(sys.argv[1]) as scratch:
+            scratch.mkdir()
+            for name in sys.argv[2:]:
+                (scratch / name).write_text("ours")
+            move, last = files._replace, list(scratch.rglob("*"))[-1]
+            files._replace = lambda target, source: os._exit(9) if source == last else move(target, source)"""
+    (older := tmp_path / "older").write_text("mine")
+    (out := tmp_path / "out").mkdir()
+    assert subprocess.run([sys.executable, "-c", program, out, *"abcdef"], check=False).returncode == 9
+    untouched, edited, replaced, renamed, folder, unmoved = (out / name for name in read_json(out / files.MOVING_FILE))
+    assert untouched.is_file() and not unmoved.exists()
+    time.sleep(0.05)
+    for path in (replaced, folder):
+        path.unlink()
+    folder.mkdir()
+    for path in (mine := [edited, replaced, unmoved, folder / "notes"]):
+        path.write_text("mine")
+    time.sleep(outputs._MOVE_SECONDS)
+    older.replace(renamed)
+    with pytest.raises(EartuneError, match="not an empty folder"):
+        claim_folder(out)
+    assert [path.read_text() for path in [*mine, renamed]] == ["mine"] * 5
+    assert not untouched.exists()
 
 
 @pytest.mark.parametrize(("form", "room"), [("transformers", 20_000), ("adapter", 20_000), ("vllm", 5_000)])
