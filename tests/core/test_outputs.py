@@ -228,7 +228,7 @@ def test_an_export_that_fills_the_disk_says_so_in_one_line(form, room, finished,
     ended = cli("export", finished, "--format", form, "--out", tmp_path / "out", preexec_fn=fill)
     (line,) = ended.stderr.splitlines()
     assert ended.returncode == 1 and line.startswith(f"Error: {tmp_path}") and "Free some disk" in line
-    assert not list(tmp_path.iterdir())
+    assert ".partial" not in line and not list(tmp_path.iterdir())
 
 
 def test_a_killed_commands_scratch_is_removed_and_a_running_ones_is_not(tmp_path):

@@ -2,30 +2,33 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
-
-from eartune.core.errors import EartuneError
 
 
 def save_tensors(tensors: Mapping[str, Tensor], file: Path, **metadata: str) -> None:
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    try:
+    with _os_errors():
         save_file(on_cpu, file, {"format": "pt", **metadata})
-    except SafetensorError as error:
-        raise EartuneError(f"cannot save ({error}). Free some disk, then run the same command.", file.parent) from None
 
 
 def save_tokenizer(tokenizer: Any, folder: Path) -> None:
-    try:
+    with _os_errors():
         tokenizer.save_pretrained(folder)
+
+
+@contextmanager
+def _os_errors() -> Iterator[None]:
+    """Raise a Rust library's disk error as an `OSError`. Its path is scratch, so `atomic` names the target instead."""
+    try:
+        yield
     except Exception as error:
-        # The Rust library raises a bare `Exception`.
-        if not (code := re.search(r"\(os error (\d+)\)", str(error))):
+        # Tokenizers raises a bare `Exception`. Rust has two ways to print the code.
+        if not (code := re.search(r"(?:\(os error|Os \{ code:) (\d+)", str(error))):
             raise
         raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
