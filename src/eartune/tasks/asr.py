@@ -9,9 +9,10 @@ import regex
 from eartune.core.errors import EartuneError
 from eartune.core.records import TRANSCRIBE, Example
 from eartune.data.check import has_scoring_marker
+from eartune.data.fields import structured
 from eartune.metrics.entities import Entities, entity_recall
 from eartune.metrics.errors import distance_rate, error_rate
-from eartune.tasks.cells import as_list, structured
+from eartune.tasks.cells import as_list
 from eartune.tasks.task import Measurement, Row, Task, as_text, for_each_row
 from eartune.text.align import count_edits, count_edits_merging_compounds
 from eartune.text.formatting import count_misheard

@@ -5,9 +5,6 @@ import re
 from typing import Any
 
 from eartune.core.errors import EartuneError
-from eartune.data.fields import structured
-
-__all__ = ["as_list", "as_number", "structured"]
 
 
 def as_list(value: Any) -> list[Any]:

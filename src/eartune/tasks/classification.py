@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from eartune.core.records import Example
+from eartune.data.fields import structured
 from eartune.metrics.classes import ClassCounts
 from eartune.metrics.metric import percentage
-from eartune.tasks.cells import as_number, structured
+from eartune.tasks.cells import as_number
 from eartune.tasks.labelled import LabelledTask, unparsed_report
 from eartune.tasks.task import Measurement, Row, for_each_row
 

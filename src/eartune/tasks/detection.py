@@ -9,10 +9,11 @@ from typing import Self
 import numpy as np
 
 from eartune.core.errors import EartuneError, UsageError, suggest
+from eartune.data.fields import structured
 from eartune.metrics.curves import det_curve
 from eartune.metrics.detection import detection_metrics
 from eartune.metrics.ranks import percentiles
-from eartune.tasks.cells import as_number, structured
+from eartune.tasks.cells import as_number
 from eartune.tasks.classification import Classification, label_scores
 from eartune.tasks.task import Measurement, Row, for_each_row
 from eartune.text.labels import phrase

@@ -9,9 +9,10 @@ import numpy as np
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import Example
+from eartune.data.fields import structured
 from eartune.metrics.classes import ClassCounts, micro_f1
 from eartune.metrics.metric import percentage
-from eartune.tasks.cells import as_list, structured
+from eartune.tasks.cells import as_list
 from eartune.tasks.labelled import LabelledTask, unparsed_report
 from eartune.tasks.task import Measurement, Row
 from eartune.text.labels import LabelMatcher, phrase

@@ -8,9 +8,10 @@ import numpy as np
 from eartune.core.errors import EartuneError
 from eartune.core.records import Example
 from eartune.data.columns import find_column
+from eartune.data.fields import structured
 from eartune.metrics.answers import UNANSWERABLE, grade_answer
 from eartune.metrics.metric import percentage
-from eartune.tasks.cells import as_list, structured
+from eartune.tasks.cells import as_list
 from eartune.tasks.task import Measurement, Row, Task, as_text
 
 

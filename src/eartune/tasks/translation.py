@@ -5,8 +5,9 @@ from typing import Any
 
 from eartune.core.errors import EartuneError
 from eartune.core.records import Example
+from eartune.data.fields import structured
 from eartune.metrics.translation import translation_metrics
-from eartune.tasks.cells import as_list, structured
+from eartune.tasks.cells import as_list
 from eartune.tasks.task import Measurement, Row, Task, as_text
 
 _SAMPLE_ROWS = 200
