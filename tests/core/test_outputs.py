@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import tones
@@ -22,6 +23,7 @@ from eartune.core.files import atomic, read_json, read_json_lines, write_json, w
 from eartune.core.outputs import claim_files, claim_folder
 from eartune.core.progress import progress, say
 from eartune.core.records import Prediction
+from eartune.evaluation import transcription
 from eartune.results.store import PredictionStore
 
 
@@ -99,6 +101,14 @@ def test_a_replaced_file_keeps_its_mode_and_a_link_stays_a_link(model, manifest,
     for name in ("rows.json", "p.jsonl"):
         assert (tmp_path / name).stat().st_mode & 0o777 == 0o600 and len(read_json_lines(tmp_path / name)) == 12
     assert (tmp_path / "link.json").is_symlink()
+
+
+def test_transcribe_refuses_an_existing_file_before_it_decodes_audio(finished, manifest, tmp_path, monkeypatch):
+    (out := tmp_path / "talk.txt").write_text("mine")
+    monkeypatch.setattr(transcription, "stream_audio", decoded := Mock(return_value=[]))
+    with pytest.raises(EartuneError, match=r"talk\.txt: the file exists"):
+        eartune.transcribe(finished, tmp_path / "audio/train-0.flac", out=out)
+    assert not decoded.called and out.read_text() == "mine"
 
 
 def test_a_pipe_is_never_replaced_by_a_file(manifest, tmp_path):

@@ -1,7 +1,7 @@
 """Transcribes many recordings: it goes on past a bad one, and resumes. Torch is imported only if there is work."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -45,12 +45,6 @@ class Transcription:
             _Recording(file, name, replace(asked, id=str(index), audio=(AudioRef(str(file.resolve())),)))
             for index, (file, name) in enumerate(found)
         ]
-        clips = [each.request.audio[0] for each in self._recordings]
-        for each, (_, samples) in zip(self._recordings, map_clips(_read_through, clips, "Checking audio"), strict=True):
-            if isinstance(samples, EartuneError):
-                each.problem = samples.message
-            else:
-                each.seconds = samples / SAMPLE_RATE
 
     def write_to(self, out: Path, formats: list[str], overwrite: bool) -> None:
         """Claim the files. One that holds what this job wrote before a stop is not in the way."""
@@ -59,9 +53,14 @@ class Transcription:
         self._log = PredictionLog(log_file(out, job))
         done = self._log.recover()
         for each, own in zip(self._recordings, targets, strict=True):
-            if not each.problem:
-                content = fingerprint(each.name, file_fingerprint(each.file))
-                each.request, each.answer, each.targets = replace(each.request, id=content), done.get(content), own
+            each.targets = own
+            # Checking the audio will say why a file cannot be read.
+            with suppress(OSError):
+                if each.file.is_file():
+                    content = fingerprint(each.name, file_fingerprint(each.file))
+                    each.request, each.answer = replace(each.request, id=content), done.get(content)
+        # What was written for these depends on their length. The rest wait, so that a refusal comes at once.
+        _check_audio([each for each in self._recordings if each.answer])
         to_write = [target for each in self._recordings for target in self._unwritten(each)]
         spare_models(to_write, [self._model])
         claim_files(to_write, overwrite, (each.file for each in self._recordings))
@@ -69,6 +68,7 @@ class Transcription:
             say(f"Resuming, with {count_of(resumed, 'recording')} done.")
 
     def run(self) -> dict[str, Any]:
+        _check_audio([each for each in self._recordings if not each.answer])
         if any(not each.problem for each in self._recordings):
             with self._log.appending() if self._log else nullcontext():
                 for each in self._recordings:
@@ -139,6 +139,17 @@ class Transcription:
         again = " Mend or remove them, and the same command does only what is left." if self._log else ""
         summary = f"{len(bad):,} of {len(self._recordings):,} recordings could not be transcribed.{again}"
         return IncompleteError(summary + lines, result | {"failed": failed})
+
+
+def _check_audio(recordings: list[_Recording]) -> None:
+    """Give each its length, or its problem."""
+    if not (clips := [each.request.audio[0] for each in recordings]):
+        return
+    for each, (_, samples) in zip(recordings, map_clips(_read_through, clips, "Checking audio"), strict=True):
+        if isinstance(samples, EartuneError):
+            each.problem = samples.message
+        else:
+            each.seconds = samples / SAMPLE_RATE
 
 
 def _read_through(clip: AudioRef) -> int:
