@@ -3,9 +3,10 @@
 import numpy as np
 
 from eartune.audio.decode import write_audio
-from eartune.core.files import write_json, write_json_lines
+from eartune.core.files import read_json, write_json, write_json_lines
 from eartune.core.records import SAMPLE_RATE
 from eartune.results.compare import compare_rows
+from eartune.results.wording import NOTHING_KEPT
 from eartune.runs.run import Run
 from eartune.tasks.registry import get_task
 
@@ -17,6 +18,55 @@ TEXTS = [
     ],
     ("close the door", "close the door", "close the drawer"),
 ]
+# Name, metric, the base's figure, the limit, and a figure on each side of the limit.
+MEASURES = [
+    ("general speech", "wer", 10.0, 12.0, 11.0, 30.0),
+    ("other languages", "cer", 40.0, 46.0, 41.0, 80.0),
+    ("language detection", "accuracy", 90.0, 80.0, 88.0, 45.0),
+    ("punctuation", "marks", 136.0, 108.8, 141.0, 3.0),
+    ("silence", "clips with text", 1.0, 2.0, 0.0, 7.0),
+    ("long recordings", "wer", 15.0, 18.0, 16.0, 50.0),
+    ("dev clips joined", "wer", 20.0, 25.0, 9.0, 60.0),
+    ("timed segments", "segments", 34.0, 20.4, 35.0, 12.0),
+]
+
+
+def make_kept(lost=(), unjudged=(), without=(), rows=30, **fields):
+    """Every measure is within its limit, but for those that are named."""
+    measures = [
+        {
+            "name": name,
+            "metric": metric,
+            "higher_is_better": limit < base,
+            "baseline": base,
+            "tuned": bad if name in (*lost, *unjudged) else good,
+            "limit": None if name in unjudged else limit,
+            "lost": name in lost,
+            "rows": rows,
+        }
+        for name, metric, base, limit, good, bad in MEASURES
+        if name not in without
+    ]
+    audio = {"source": "built-in", "synthetic": True, "model_labelled": False, "seconds": 510.0}
+    return audio | {"specialized": False, "measures": measures} | fields
+
+
+def make_kept_run(folder, kept, **changes):
+    """As `make_run`, for a run that measured what it kept. If it lost something unasked, it exported nothing."""
+    refused = any(each["lost"] for each in kept["measures"]) and not kept["specialized"]
+    run, _ = make_run(folder, splits=("dev",) if refused else ("dev", "test"))
+    stored = read_json(run.report_file) | {"kept": kept} | changes
+    stored["verdict"] |= {"exported": not refused, "refusal": NOTHING_KEPT if refused else None}
+    stored["model"]["parts"]["llm"] = {"mode": "lora", "parameters": 30_000_000, "trained": 1_000_000}
+    keep = {"enabled": True, "specialize": kept["specialized"], "weight": 3.0}
+    stored["settings"]["recipe"] |= {
+        "keep": keep,
+        "train": {"epochs": 4},
+        "llm": {"lr": 1e-4},
+        "guard": {"tolerance": 0.2},
+    }
+    write_json(run.report_file, stored)
+    return run, run.report()
 
 
 def make_run(folder, texts=TEXTS, task="asr", splits=("dev", "test"), synthetic=False, **fields):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 import tones
-from made_up_run import make_run
+from made_up_run import make_kept, make_kept_run, make_run
 from playwright.sync_api import sync_playwright
 
 import eartune
@@ -295,3 +295,22 @@ def test_a_wild_output_lies_on_the_edge_of_the_scatter_plot(tmp_path, show):
     )
     dots = [(dot.get_attribute("cx"), dot.get_attribute("cy")) for dot in page.locator(".tuned .dot").all()]
     assert dots == [("0.0%", "100.0%"), ("50.0%", "0.0%"), ("100.0%", "25.0%")]
+
+
+def test_a_run_that_kept_everything_is_green_and_links_to_the_measures(tmp_path, show):
+    page = show(*make_kept_run(tmp_path, make_kept()))
+    assert colour(page, "h1") == GREEN and page.inner_text("a[href='#kept']") == "kept 8 of 8 measures"
+    assert page.locator("#kept td .tag").all_inner_texts() == ["kept"] * 8
+    assert "synthetic" in page.inner_text("#kept") and not page.locator(".ways").count()
+
+
+def test_a_refusal_shows_what_was_lost_and_what_to_do_at_any_width(tmp_path, show):
+    page = show(*make_kept_run(tmp_path, make_kept(["other languages"], unjudged=["punctuation"])))
+    assert "40.0% to 80.0%" in page.inner_text(".cautions") and "--specialize" in page.inner_text("#verdict .ways")
+    assert page.inner_text("a[href='#kept']") == "lost 1 of 7 measures" and colour(page, "#kept .tag.bad") == RED
+    rows = [" ".join(row.split()) for row in page.locator("#kept tr").all_inner_texts()]
+    assert {"Other languages CER 40.0% 80.0% at most 46.0% lost", "Punctuation marks 136 3 none not judged"} < set(rows)
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 800})
+        table, card = (page.locator(f"#kept {each}").bounding_box() for each in ("table", ".card"))
+        assert table["x"] + table["width"] < card["x"] + card["width"] <= width

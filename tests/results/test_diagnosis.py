@@ -50,3 +50,21 @@ def test_a_loop_too_rare_to_matter_is_still_noted():
     rows = predictions([("open the door", "open a drawer")] * 200)
     rows[0] |= {"finish_reason": "length"}
     assert ("loops", "note") in [(each["case"], each["status"]) for each in named(rows, rows)["findings"]]
+
+
+def test_the_bases_style_is_no_mismatch_where_the_score_does_not_see_it():
+    styled, plain = (predictions([("open the door", text)] * 10) for text in ("Open the door.", "open the door"))
+    assert named(styled, styled, baseline=styled)["findings"] == []
+    assert [each["case"] for each in named(styled, styled, baseline=plain)["findings"]] == ["style mismatch"]
+    exact = diagnose_rows(get_task("asr", normalizer="none"), Evidence(styled, styled, styled, None, {}))
+    assert "style mismatch" in [each["case"] for each in exact["findings"]]
+
+
+def test_text_on_silence_is_no_finding_where_the_base_wrote_as_much():
+    rows = predictions([("yes", "yes")] * 10)
+    same, more = (
+        named(rows, rows, baseline=rows, silence={"baseline": base, "tuned": ["you", "you"]})
+        for base in (["you", "you"], ["you", ""])
+    )
+    assert same["findings"] == [] and same["silence"]["tuned"]["with_text"] == 2
+    assert [(each["case"], each["status"]) for each in more["findings"]] == [("text on silence", "note")]

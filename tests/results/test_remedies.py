@@ -1,14 +1,14 @@
 import re
 
 import pytest
-from made_up_run import make_run
+from made_up_run import make_kept, make_kept_run, make_run
 from typer.main import get_command
 
 from eartune.cli.main import build_app
 from eartune.core.files import read_json, write_json
 from eartune.recipe.load import load_recipe
 from eartune.recipe.schema import Recipe
-from eartune.results.remedies import advise
+from eartune.results.remedies import advise, ways_past_the_gate
 
 CASES = ["not listening", "loops", "wrong script", "style mismatch", "memorising", "underfitting", "text on silence"]
 PARTS = {"encoder": {"mode": "full", "trained": 9}, "llm": {"mode": "lora", "trained": 9}}
@@ -87,3 +87,29 @@ def test_a_fault_that_was_measured_is_in_the_summary_of_a_stored_diagnosis_too(t
     diagnosis = run.report()["diagnosis"]
     assert diagnosis["summary"] == "Found: memorising. Seen, though not shown to cost anything on dev: text on silence."
     assert not re.search("Average|Relabelling", str(diagnosis))
+
+
+def test_advice_on_style_follows_what_the_run_did_with_its_labels(advice):
+    restyled, as_written = (advice({"keep.enabled": True, "data.as_written": each}) for each in (False, True))
+    assert "--set data.as_written=true" in restyled and "leave out data.as_written" not in restyled
+    assert "leave out data.as_written" in as_written and "data.as_written=true" not in as_written
+    assert "blend in a corpus" not in restyled + as_written
+    assert "blend in a corpus" in advice() and "as_written" not in advice()
+
+
+def test_a_lost_measure_is_forgetting_and_its_advice_fits_the_run(tmp_path):
+    def findings(*lost, **fields):
+        return advise(diagnosed(), make_kept_run(tmp_path, make_kept(lost, **fields))[1])["findings"]
+
+    (refused,), (specialized,) = findings("punctuation"), findings("punctuation", specialized=True)
+    assert refused["case"] == "forgetting" and "136 to 3 marks" in refused["evidence"] and not findings()
+    assert "keep.weight" in str(refused) and not re.search("eartune average|without --specialize", str(refused))
+    assert "without --specialize" in str(specialized) and "keep.weight" not in str(specialized)
+
+
+def test_the_ways_past_the_gate_are_real_settings_that_change_the_run(tmp_path):
+    report = make_kept_run(tmp_path, make_kept(["silence"]))[1]
+    report["settings"]["recipe"] |= {"keep": {"weight": 0.0}, "train": {"epochs": 1}}
+    text = " ".join(way.sentence for way in ways_past_the_gate(report))
+    recipe = load_recipe(None, dict(re.findall(r"--set (\S+)=(\S*\d)", text)))
+    assert recipe.keep.weight > 0 and recipe.llm.lr == 5e-5 and "--epochs" not in text

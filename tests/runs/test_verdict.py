@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from made_up_run import TEXTS, make_run
+from made_up_run import MEASURES, TEXTS, make_kept, make_kept_run, make_run
 
 from eartune.core.files import read_json, write_json
 from eartune.results.checks import make_check
@@ -68,7 +68,7 @@ def test_only_a_gain_with_no_harm_and_no_gap_is_good(judge):
         ({"guard": moved(broken=3, wrong=5, right=42)}, "general speech may have got worse", "10.0% to 16.0%"),
         ({"guard": moved(2, 2, 2, 34)}, "the guard is too small to rule out damage", "With 40 rows"),
         ({"guard": moved(right=3)}, "the guard is too small to rule out damage", "With 3 rows"),
-        ({"guard": None}, "general speech was not measured", "--guard"),
+        ({"guard": None}, "general speech was not measured", "--guard, or --keep"),
         ({"test": None}, "there is no test set", "--test"),
         ({"test": [("one five two", "152", "one five two")] * 12}, "the gain is all formatting", "100%"),
         ({"test": [("one five two", "152", "one five two")] * 12 + moved(3)}, "the gain is mostly formatting", "71%"),
@@ -178,3 +178,67 @@ def test_a_report_of_an_earlier_release_is_judged_when_it_is_opened(tmp_path):
     stored["verdict"] |= {"exported": False, "summary": "No checkpoint beat the base on dev, so no model was exported."}
     write_json(run.report_file, stored)
     assert run.report()["verdict"]["refusal"] == "No checkpoint beat the base on dev"
+
+
+@pytest.fixture
+def keeping(tmp_path):
+    """The verdict on a clear gain that has no guard, and that measured what it kept."""
+    return lambda kept, **changes: make_kept_run(tmp_path, kept, **changes)[1]["verdict"]
+
+
+def test_a_run_that_kept_everything_is_good_and_says_on_what_that_was_measured(keeping):
+    verdict = keeping(make_kept())
+    assert said(verdict) == ("Better, and it kept what the base could do", "good") and not verdict["cautions"]
+    assert re.search("8.5 min of built-in synthetic audio: --guard .* real proof", verdict["summary"])
+    own = {"source": "keep", "synthetic": False}
+    unlabelled = keeping(make_kept(**own, model_labelled=True))["summary"]
+    assert "--keep audio with model-labelled references" in unlabelled and "--guard" in unlabelled
+    assert not re.search("synthetic|model-labelled|--guard", keeping(make_kept(**own))["summary"])
+    guarded = keeping(make_kept(without=["general speech"]), guard=compared(moved(wrong=10, right=90)))
+    assert said(guarded) == said(verdict) and "--guard" not in guarded["summary"]
+    assert "kept" not in keeping(make_kept(), test=compared(moved(broken=12)))["headline"]
+
+
+@pytest.mark.parametrize(
+    ("kept", "headline", "tone"),
+    [
+        (make_kept(unjudged=["punctuation"]), "Better, and it kept general speech", "good"),
+        (make_kept(unjudged=["general speech"]), "Better, but general speech could not be judged", "caution"),
+        (make_kept(without=["general speech"]), "Better, but general speech was not measured", "caution"),
+        (make_kept(rows=2), "Better, but too little general speech was measured", "caution"),
+    ],
+)
+def test_what_was_not_judged_is_never_said_to_be_kept(keeping, kept, headline, tone):
+    assert said(keeping(kept)) == (headline, tone)
+
+
+def test_a_specialized_run_says_so_and_what_it_lost(keeping):
+    assert said(keeping(make_kept(specialized=True))) == ("Better, but it was specialized", "caution")
+    kept = make_kept(["other languages", "punctuation"], specialized=True)
+    verdict, loss = keeping(kept), "it was specialized and lost ground on other languages and punctuation"
+    assert said(verdict) == (f"Better, but {loss}", "caution") and verdict["exported"]
+    (caution,) = verdict["cautions"]
+    assert "CER 40.0% to 80.0%; needs at most 46.0%" in caution and "136 to 3 marks; needs at least 109" in caution
+    failed = keeping(kept, checks=[make_check("optimizations", "failed", "")])
+    assert failed["headline"] == f"Better, but a check failed, and {loss}"
+    everything = keeping(make_kept([name for name, *_ in MEASURES], specialized=True))
+    assert everything["headline"].endswith("general speech, other languages and 6 more")
+    assert all(name in everything["cautions"][0] for name, *_ in MEASURES)
+    guarded = keeping(make_kept(without=["general speech"], specialized=True), guard=compared(moved(0, 10, 5, 35)))
+    assert guarded["headline"] == "Better, but it was specialized and lost ground on general speech"
+
+
+def test_a_guard_that_is_worse_within_its_tolerance_is_neither_kept_nor_damaged(keeping):
+    guard = compared(moved(broken=12, wrong=100, right=100))
+    verdict = keeping(make_kept(without=["general speech"]), guard=guard)
+    assert guard["verdict"] == "worse"
+    assert said(verdict) == ("Better, but general speech got worse, within its limit", "caution")
+    (caution,) = verdict["cautions"]
+    assert "20%" in caution and "47.2% to 52.8%" in caution and "damages" not in caution
+
+
+def test_a_refusal_says_what_the_best_candidate_lost(keeping):
+    verdict = keeping(make_kept(["silence"], without=["general speech"]), guard=compared(moved(0, 10, 5, 35)))
+    assert said(verdict) == ("No model exported", "bad")
+    on_guard, on_silence = verdict["cautions"]
+    assert "WER went from 10.0% to 30.0%" in on_guard and "1 to 7 clips with text; needs at most 2" in on_silence

@@ -61,6 +61,14 @@ def test_a_failure_halfway_leaves_no_speech_to_be_mistaken_for_finished(tmp_path
     assert not set(tmp_path.iterdir()) - {tmp_path / ".lock"}
 
 
+def test_the_opening_words_name_the_speech_as_synthetic_and_promise_what_was_kept(tmp_path, capsys):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(EartuneError):
+        demo(tmp_path)
+    said = capsys.readouterr().err
+    assert "synthetic" in said and "what it kept" in said
+
+
 @pytest.mark.parametrize("theirs", ["out", "out/notes.txt", "out/run.json", "out/speech/train.json"])
 def test_somebody_elses_files_are_left_alone(tmp_path, theirs):
     (tmp_path / theirs).parent.mkdir(parents=True, exist_ok=True)

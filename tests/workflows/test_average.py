@@ -1,20 +1,24 @@
 import itertools
+import shutil
+from dataclasses import replace
 
 import pytest
 import tones
 import torch
 from adapting import logits
+from made_up_run import make_kept
 from running import recipe_with
 from safetensors.torch import load_file
 
 import eartune
+from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import EartuneError
-from eartune.core.files import read_json, write_json_lines
+from eartune.core.files import read_json, write_json, write_json_lines
 from eartune.data.read import read_examples
 from eartune.models.loading import load_model
 from eartune.reporting.terminal import describe_average
 from eartune.results.store import load_predictions
-from eartune.runs.averaging import selected_checkpoint
+from eartune.runs.averaging import best_steps, selected_checkpoint
 
 
 def test_the_verb_writes_a_model_and_compares_it_with_the_runs(teacher, teacher_data, tmp_path):
@@ -122,3 +126,20 @@ def test_a_mean_is_written_unscored_when_the_runs_audio_is_gone(moved_back, tmp_
         audio.rename(moved_back / "audio")
     assert result["dev"] is None and "not scored" in result["warnings"][0]
     assert (tmp_path / "mean/model.safetensors").is_file()
+
+
+@pytest.mark.parametrize("pins", [False, True])
+def test_a_mean_pins_its_language_as_the_run_did_and_says_what_was_not_measured(moved_back, tmp_path, pins):
+    run = shutil.copytree(moved_back / "run", tmp_path / "run")
+    replace(ModelInfo.load(run / "model"), language="en", pins_language=pins).save(run / "model")
+    report = read_json(run / "report.json") | {"kept": make_kept()}
+    steps = best_steps(report)[:1]
+    report["curves"]["blends"][-1] |= {"selected": True, "description": f"step {steps[0]}, moved 30% back to the base"}
+    write_json(run / "report.json", report)
+    chosen, other = (
+        eartune.average(run, tmp_path / str(share), steps=steps, base_weight=share, score=share == 0.6)
+        for share in (0.3, 0.6)
+    )
+    assert not chosen["warnings"] and other["dev"] and "was not measured" in describe_average(other)
+    assert ModelInfo.load(tmp_path / "0.6").pins_language == pins
+    assert read_json(tmp_path / "0.6/generation_config.json")["language"] == ("en" if pins else None)

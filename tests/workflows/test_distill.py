@@ -4,11 +4,14 @@ from pathlib import Path
 import pytest
 import soundfile
 import tones
+from typer.testing import CliRunner
 
 import eartune
+from eartune.cli.main import build_app
 from eartune.core.errors import EartuneError
 from eartune.core.files import write_json_lines
 from eartune.results.store import load_predictions
+from eartune.runs.run import Run
 
 
 @pytest.mark.parametrize("split", ["train", "dev", "test"])
@@ -66,3 +69,22 @@ def test_a_student_learns_from_marked_labels_beside_real_ones(teacher, teacher_d
     assert load_predictions(manifest) == labels
     with pytest.raises(EartuneError, match="not distilled"):
         eartune.distill(**job | {"out": teacher})
+
+
+def test_keep_and_specialize_reach_the_students_run(teacher, teacher_data, tmp_path):
+    sets = {"unlabelled": teacher_data["unseen"], "train": teacher_data["train"], "dev": teacher_data["dev"]}
+    with pytest.raises(EartuneError, match="gone"):
+        eartune.distill(teachers=teacher, **sets, keep=tmp_path / "gone.json", out=tmp_path / "run")
+    assert not (tmp_path / "run/labels").exists()
+
+    options = sets | {
+        "teacher": teacher,
+        "keep": teacher_data["test"],
+        "out": tmp_path / "run",
+        "speed": 1,
+        "epochs": 1,
+    }
+    words = [f"--{name}={value}" for name, value in options.items()]
+    CliRunner().invoke(build_app(), ["distill", *words, "--speed=1.05", "--specialize"], catch_exceptions=False)
+    run = Run(tmp_path / "run")
+    assert run.recipe().keep.specialize and "keep data" in run.record()["inputs"]

@@ -35,6 +35,8 @@ def distill(
     out: RunFolder,
     test: Annotated[str | None, typer.Option(help="Decoded once, for the verdict.")] = None,
     guard: Annotated[str | None, typer.Option(help="General speech that must not get worse.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="AUDIO", help="As for finetune. Repeatable.")] = None,
+    specialize: Annotated[bool, typer.Option("--specialize", help="As for finetune.")] = False,
     rival: Annotated[str | None, typer.Option(help="As for finetune.")] = None,
     speeds: Speeds = None,
     min_agreement: Annotated[float, typer.Option(help="The share of words that must match the vote.")] = 0.9,

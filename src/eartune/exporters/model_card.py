@@ -9,7 +9,7 @@ from eartune.checkpoint.base_ref import BaseRef
 from eartune.core.files import atomic
 from eartune.exporters.exporter import Exporter
 from eartune.results import wording
-from eartune.results.report import SPLITS, DataSummary, Report, RunSettings, SplitSummary, Verdict
+from eartune.results.report import SPLITS, DataSummary, Kept, Report, RunSettings, SplitSummary, Verdict
 from eartune.results.types import Comparison, Score
 from eartune.tasks.registry import TASKS
 
@@ -49,6 +49,7 @@ def write_model_card(report: Report, bases: Sequence[BaseRef], folder: Path, exp
         _bases(bases, licences),
         _data(report["data"]),
         _scores(report),
+        *([_kept(report["kept"], bool(report["guard"]))] if report["kept"] else []),
     ]
     with atomic(folder / CARD_NAME) as scratch:
         scratch.write_text("\n\n".join(sections) + "\n", encoding="utf-8")
@@ -101,6 +102,21 @@ def _scores(report: Report) -> str:
     table = _table(["set", "metric", wording.baseline_name(report), "tuned", "verdict"], rows)
     notes = "In brackets: 95% intervals. Dev chose the checkpoint. The score's signature:"
     return "\n\n".join(["## Scores", table, notes, _fenced(report["dev"]["tuned"]["signature"])])
+
+
+def _kept(kept: Kept, guarded: bool) -> str:
+    rows = [
+        [each["name"], wording.metric_name(each["metric"]), *wording.kept_figures(each), wording.kept_outcome(each)]
+        for each in kept["measures"]
+    ]
+    notes = [
+        f"Measured on {wording.kept_audio(kept)}.",
+        guarded and "For general speech, see the guard's score.",
+        kept["specialized"] and "This model was specialized, so the limits did not choose it.",
+        any(each["limit"] is None for each in kept["measures"]) and wording.NOT_JUDGED,
+    ]
+    table = _table(["measure", "metric", "base", "tuned", "limit", "result"], rows)
+    return f"## Kept\n\n{table}\n\n{' '.join(filter(None, notes))}"
 
 
 def _licence(base: BaseRef) -> str | None:

@@ -33,7 +33,9 @@ def forecast_lines(run: Forecast) -> list[str]:
     if stages := [f"{name} {duration(seconds)}" for name, seconds in run["seconds"].items() if seconds >= 0.5]:
         time.append(", ".join(stages))
     if run["guard_retry_seconds"]:
-        time.append(f"up to {duration(run['guard_retry_seconds'])} more if the guard turns candidates down")
+        time.append(
+            f"up to {duration(run['guard_retry_seconds'])} more if candidates are turned down for what they lost"
+        )
     if run["devices"] > 1:
         time.append(f"if the work divides perfectly among {run['devices']} devices")
     if run["engine"] != "builtin":

@@ -6,13 +6,18 @@ from pathlib import Path
 
 from eartune.core.errors import EartuneError
 from eartune.data.read import read_examples
+from eartune.results import wording
+from eartune.results.remedies import ways_past_the_gate
 from eartune.results.report import Report
 from eartune.runs.moved import relocated
 from eartune.runs.run import Run
 
 
 def next_command(report: Report, run: Run) -> str:
-    """Find out why a model did not get better, or else try it."""
+    """Find out why a model did not get better, or else try it. A run does not record its own command."""
+    if report["verdict"]["refusal"] == wording.NOTHING_KEPT:
+        options = wording.in_a_list([way.option for way in ways_past_the_gate(report)], "or")
+        return f"repeat the command with a new --out, and with {options}"
     folder = _argument(run.folder)
     if report["verdict"]["tone"] == "bad" or report["verdict"]["result"] != "better":
         words = ["diagnose", folder]

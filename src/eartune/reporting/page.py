@@ -13,10 +13,11 @@ from eartune.core.progress import warn
 from eartune.data.problems import count_of
 from eartune.reporting import charts, pictures
 from eartune.reporting.excerpts import excerpts
-from eartune.reporting.summary import probe_note
+from eartune.reporting.summary import probe_note, ways_forward
 from eartune.results import wording
 from eartune.results.report import Report
 from eartune.results.settling import leaning
+from eartune.runs.cautions import is_tolerated
 from eartune.runs.run import Run
 from eartune.tasks.registry import TASKS
 
@@ -25,7 +26,11 @@ _TONES = {
     "better": "good",
     "no measurable change": "neutral",
     "may be worse": "caution",
+    "worse, within its limit": "caution",
     "worse": "bad",
+    "kept": "good",
+    "not judged": "neutral",
+    "lost": "bad",
     "passed": "good",
     "warning": "caution",
     "failed": "bad",
@@ -88,6 +93,8 @@ def _render(run: Run, report: Report) -> bytes:
         charts=charts,
         pictures=pictures,
         probe_note=probe_note(report),
+        ways_forward=ways_forward(report),
+        guard_is_tolerated=is_tolerated(report),
         zip=zip,
         count_of=count_of,
     )

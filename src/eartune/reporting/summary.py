@@ -5,16 +5,21 @@ from eartune.reporting import advice
 from eartune.reporting.terminal import lost_word_lines, named_figure
 from eartune.results import wording
 from eartune.results.checks import Check
-from eartune.results.report import Report, Split
+from eartune.results.remedies import ways_past_the_gate
+from eartune.results.report import Kept, Report, Split
 from eartune.results.score import origin_caveats
 from eartune.results.types import Comparison
 from eartune.runs.cautions import leading_change
+
+_WIDTH = 116
 
 
 def describe_run(report: Report, said: bool = False) -> str:
     """`said` means that the checks' warnings were printed as they were found, so they are only named."""
     verdict, split = report["verdict"], report["verdict"]["basis"]
     lines = [f"{verdict['headline']}. {verdict['summary']}", *(f"  - {text}" for text in verdict["cautions"]), ""]
+    if ways := ways_forward(report):
+        lines += [f"What to do. {wording.NEW_OUT}", *(f"  - {way}" for way in ways), ""]
     baseline = wording.baseline_name(report)
     scores = [
         line
@@ -25,8 +30,29 @@ def describe_run(report: Report, said: bool = False) -> str:
     if (probe := report["probe"]) and (score := probe[split]):
         lines.append(f"Probe  {named_figure(score['metric'], score)} on {split}{_caveat(report, split)}")
         lines.append(f"{'':<6} {probe_note(report)}")
-    lines += [*wording.vocabulary_lines(report), "", *_check_lines(report["checks"], said), *_warning_lines(report)]
+    lines += wording.vocabulary_lines(report) + (_kept_lines(report["kept"]) if report["kept"] else [])
+    lines += ["", *_check_lines(report["checks"], said), *_warning_lines(report)]
     return "\n".join([*lines, *advice.run_advice_lines(report), _time(report)])
+
+
+def ways_forward(report: Report) -> list[str]:
+    """Only a run in which every candidate lost something has any."""
+    is_gated = report["verdict"]["refusal"] == wording.NOTHING_KEPT
+    return [way.sentence for way in ways_past_the_gate(report)] if is_gated else []
+
+
+def _kept_lines(kept: Kept) -> list[str]:
+    """A line breaks only between measures."""
+    lines = [f"Kept   base to tuned, on {wording.kept_audio(kept)}"]
+    for outcome in ("lost", "kept", "not judged"):
+        own = [wording.kept_movement(each) for each in kept["measures"] if wording.kept_outcome(each) == outcome]
+        lines += [f"{'':<6} {outcome}: {text}" for text in own[:1]]
+        for text in own[1:]:
+            lines[-1] += ","
+            if len(lines[-1]) + len(text) + 2 > _WIDTH:
+                lines.append(" " * (8 + len(outcome)))
+            lines[-1] += f" {text}"
+    return lines
 
 
 def _rival_lines(report: Report) -> list[str]:

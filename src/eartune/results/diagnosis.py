@@ -141,13 +141,16 @@ def _style(task: Task, dev: Sequence[Row], evidence: Evidence) -> Iterator[_Find
     costly = errors >= _NOTABLE_FORMATTING and share >= _FORMATTING_SHARE
     if costly:
         sentences.append(f"About {share:.0%} of the dev errors are formatting, such as digits for words.")
-    # Training folds capitals on purpose.
-    if habits := _habits(list(map(fold_case, references)), list(map(fold_case, outputs))):
+    from_base = _habits([row["pred_text"] for row in evidence.baseline], outputs) if evidence.baseline else None
+    # Training folds capitals on purpose, and keeps the base's style where the score does not see it.
+    kept_style = task.transcribes and evidence.baseline and not from_base
+    is_unseen = kept_style and not _habits(list(map(task.normalize, references)), list(map(task.normalize, outputs)))
+    if not is_unseen and (habits := _habits(list(map(fold_case, references)), list(map(fold_case, outputs)))):
         sentences.append(f"The dev references are {habits[0]}, and the tuned model's outputs are {habits[1]}.")
         # BLEU counts case and punctuation, which a transcript's normalizer removes.
         costly |= not task.transcribes
-    if evidence.baseline and (habits := _habits([row["pred_text"] for row in evidence.baseline], outputs)):
-        sentences.append(f"The base writes {habits[0]}, and the tuned model {habits[1]}.")
+    if from_base:
+        sentences.append(f"The base writes {from_base[0]}, and the tuned model {from_base[1]}.")
         if evidence.guard_is_worse:
             sentences.append("The guard got worse, which that can cause.")
             costly = True
@@ -233,10 +236,11 @@ def _silence(dev: Graded, silence: dict[str, list[str]], base_is_trained: bool) 
         return
     tuned = _silence_counts(silence["tuned"])
     sentences = []
-    if tuned["with_text"]:
+    before = sum(map(_is_text, silence.get("baseline", silence["tuned"])))
+    # What a trained base did just as often says nothing about the run. The counts are reported all the same.
+    if tuned["with_text"] > (before if base_is_trained and "baseline" in silence else 0):
         clips = f"{tuned['with_text']} of {tuned['clips']} clips of silence or faint noise"
         sentences.append(f"The tuned model writes text for {clips}, such as {tuned['example']!r:.60}.")
-    before = sum(map(_is_text, silence.get("baseline", silence["tuned"])))
     if costly := base_is_trained and tuned["with_text"] >= before + _MORE_SILENT_CLIPS:
         sentences.append(f"The base did so for {before}.")
     pairs = zip(dev.references, dev.outputs, strict=True)

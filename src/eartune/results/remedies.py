@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from eartune.results import wording
 from eartune.results.report import Diagnosis, Results
@@ -10,6 +10,13 @@ from eartune.results.report import Diagnosis, Results
 # A remedy that does not apply is left as the false condition that guards it.
 _Remedies = list[str | bool | None]
 _BLEND = "--train mine.json:0.7 --train general.json:0.3"
+
+
+class Way(NamedTuple):
+    """A change to the run's command. `option` is the short of it."""
+
+    option: str
+    sentence: str
 
 
 @dataclass(frozen=True)
@@ -47,17 +54,22 @@ class _Run:
     def has_lora(self) -> bool:
         return any(part["mode"] == "lora" for part in self.results["model"]["parts"].values())
 
+    @property
+    def rates(self) -> list[str]:
+        return [f"{name}.lr" for name, part in self.results["model"]["parts"].items() if part["trained"]]
+
     def tried(self, blend: str) -> bool:
         return any(blend in each["name"] for each in self.results["curves"]["blends"])
 
 
 def advise(diagnosis: Diagnosis, results: Results) -> Diagnosis:
-    """Add what the run's guard showed, the remedies that apply to the run, and the summary of it all."""
+    """Add what the run lost, the remedies that apply to the run, and the summary of it all."""
     findings = [each for each in diagnosis["findings"] if each["case"] != "forgetting"]
+    forgotten = [f"It lost ground on {lost}."] if (lost := wording.losses(results["kept"])) else []
     if (guard := results["guard"]) and guard["verdict"] == "worse" and not results["model"]["baseline_untrained"]:
-        findings.append(
-            {"case": "forgetting", "evidence": f"On the guard, {wording.movement(guard)}.", "status": "warning"}
-        )
+        forgotten.insert(0, f"On the guard, {wording.movement(guard)}.")
+    if forgotten:
+        findings.append({"case": "forgetting", "evidence": " ".join(forgotten), "status": "warning"})
     for index, finding in enumerate(findings):
         can, cannot = (list(filter(None, texts)) for texts in _REMEDIES[finding["case"]](_Run(results)))
         findings[index] = finding | {"can_work": can, "cannot_work": cannot}
@@ -67,6 +79,27 @@ def advise(diagnosis: Diagnosis, results: Results) -> Diagnosis:
         sentences.append(f"Seen, though not shown to cost anything on dev: {', '.join(notes)}.")
     summary = " ".join(sentences) or "No known fault was found."
     return {**diagnosis, "summary": summary, "cases": cases, "findings": findings}
+
+
+def ways_past_the_gate(results: Results) -> list[Way]:
+    """For a run that exported nothing because every candidate lost something."""
+    accept = Way("--specialize", "If only your own task matters, accept the loss with --specialize.")
+    return [*_ways_to_keep(_Run(results)), accept]
+
+
+def _ways_to_keep(run: _Run) -> list[Way]:
+    """For a run that was held to its base, and not firmly enough."""
+    more = " more" if (kept := run.results["kept"]) and kept["source"] == "keep" else ""
+    weight = f"--set keep.weight={2 * run.setting('keep.weight') or 1:g}"
+    rates = " ".join(f"--set {name}={run.setting(name) / 2:g}" for name in run.rates if run.setting(name))
+    ways = [
+        Way("--keep AUDIO", f"Give --keep{more} audio like what must be kept. It needs no labels."),
+        Way(weight, f"Hold the model closer to its base: {weight}."),
+    ]
+    if (epochs := run.setting("train.epochs") or 1) > 1:
+        fewer = f"--epochs {epochs // 2}"
+        return [*ways, Way(fewer, f"Train less, with {fewer}, or at lower learning rates: {rates}.")]
+    return [*ways, Way(rates, f"Train at lower learning rates: {rates}.")]
 
 
 def _not_listening(run: _Run) -> tuple[_Remedies, _Remedies]:
@@ -109,9 +142,16 @@ def _style_mismatch(run: _Run) -> tuple[_Remedies, _Remedies]:
     settings = run.results["settings"]
     may_be_english = (settings["language"] or "en").lower().startswith("en")
     keeps_numbers = run.transcribes and may_be_english and settings["normalizer"] not in ("english", "leaderboard")
+    can_restyle = run.transcribes and bool(run.setting("keep.enabled")) and settings["normalizer"] != "none"
+    as_written = bool(run.setting("data.as_written"))
+    restyled = "labels with no capitals or punctuation take the base's"
     return [
         "If train and dev differ in case, punctuation or numbers, write both in one convention.",
-        not run.is_new and f"To keep the base's style, blend in a corpus that has it: {_BLEND}.",
+        can_restyle and as_written and f"To keep the base's style, leave out data.as_written: then {restyled}.",
+        can_restyle
+        and not as_written
+        and f"To learn your own style, --set data.as_written=true. Otherwise {restyled}.",
+        not (run.is_new or can_restyle) and f"To keep the base's style, blend in a corpus that has it: {_BLEND}.",
         run.transcribes
         and run.reads_prompts
         and "To serve several conventions, state each in the prompt with `eartune conventions`.",
@@ -137,10 +177,9 @@ def _memorising(run: _Run) -> tuple[_Remedies, _Remedies]:
 
 
 def _underfitting(run: _Run) -> tuple[_Remedies, _Remedies]:
-    rates = [f"{name}.lr" for name, part in run.results["model"]["parts"].items() if part["trained"]]
     more = run.unset(encoder_train="full") + [*run.unset(lora_targets="all"), "a larger lora.rank"] * run.has_lora
     return [
-        f"Train for more --epochs, or raise {' and '.join(rates)}.",
+        f"Train for more --epochs, or raise {' and '.join(run.rates)}.",
         bool(more) and f"Open more of the model: {', or '.join(more)}.",
         "Listen to the worst training rows. No model fits references that are wrong.",
         "Adapt a published model with --model." if run.is_new else "Start from a larger model.",
@@ -159,13 +198,23 @@ def _text_on_silence(run: _Run) -> tuple[_Remedies, _Remedies]:
 
 
 def _forgetting(run: _Run) -> tuple[_Remedies, _Remedies]:
+    kept = run.results["kept"]
+    blend = run.transcribes and f"Blend general speech into training: {_BLEND}."
+    cannot: _Remedies = ["More epochs or rows of the same kind: each moves the model further from its base."]
+    if kept and not kept["specialized"]:
+        # The run has searched the way back to the base, and may have no model to move or to use.
+        return [*(way.sentence for way in _ways_to_keep(run)), blend], cannot
     can_average = not run.tried("base")
+    can_keep = not kept and (run.results["task_traits"]["running_text"] or run.reads_prompts)
     return [
         can_average and "Move the model towards its base with `eartune average RUN --base-weight 0.5 --out DIR`.",
-        run.transcribes and f"Blend general speech into training: {_BLEND}.",
+        bool(kept) and "Train again without --specialize, which holds the model to its base.",
+        can_keep
+        and "Train again with --keep and general audio, which holds the model to its base and needs no labels.",
+        blend,
         "Train for fewer --epochs, or at lower learning rates.",
         "Keep the base for general speech, and use this model only for what it was tuned on.",
-    ], ["More epochs or rows of the same kind: each moves the model further from its base."]
+    ], cannot
 
 
 _REMEDIES: dict[str, Callable[[_Run], tuple[_Remedies, _Remedies]]] = {

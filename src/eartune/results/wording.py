@@ -1,18 +1,23 @@
 """How the report's numbers and caveats read, so that the page and the terminal say the same."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from eartune.data.problems import count_of
-from eartune.results.report import Report, Results, Rival, Split, SplitSummary
+from eartune.results.report import Kept, KeptMeasure, Report, Results, Rival, Split, SplitSummary
 from eartune.results.types import Comparison, Score
 
 SPLIT_TITLES = {"train": "Train", "test": "Test", "dev": "Dev", "guard": "Guard"}
 
 NOTHING_KEPT = "Every checkpoint that beat the base on dev lost something that the base could do"
+NEW_OUT = "Each is a new run, so it needs a new --out."
+NOT_JUDGED = "A measure with no limit is not judged: the base could not do it either, or data.as_written gave it up."
 ENOUGH_REAL_DEV_CLIPS = 100
 
 _SMALL_SCALES = {"pearson", "spearman", "mae", "absolute_error"}
 _NO_PERCENTAGES = {"bleu", "chrf"}
+_COUNTS = {"marks", "segments", "clips with text"}
 _LONGEST_ACRONYM = 4
 _PROPER_NAMES = {"chrf": "chrF", "pearson": "Pearson", "spearman": "Spearman"}
 
@@ -31,6 +36,54 @@ def is_synthetic(report: Results, split: Split) -> bool:
 def movement(change: Comparison) -> str:
     metric = change["tuned"]["metric"]
     return f"{metric_name(metric)} went from {amount(change['baseline'])} to {amount(change['tuned'])}"
+
+
+def kept_audio(kept: Kept) -> str:
+    origin = "built-in" if kept["source"] == "built-in" else "held-out"
+    audio = f"{duration(kept['seconds'])} of {origin}{' synthetic' * kept['synthetic']}"
+    audio += " --keep audio" if kept["source"] == "keep" else " audio"
+    return audio + " with model-labelled references, which the base wrote" * kept["model_labelled"]
+
+
+def kept_basis(kept: Kept, guarded: bool) -> str:
+    """On what it was measured, and what would prove more."""
+    if guarded:
+        return f"What it kept was measured on the guard, and on {kept_audio(kept)}."
+    proof = ": --guard with real labelled speech gives real proof" * (kept["synthetic"] or kept["model_labelled"])
+    return f"What it kept was measured on {kept_audio(kept)}{proof}."
+
+
+def kept_outcome(measure: KeptMeasure) -> str:
+    return "not judged" if measure["limit"] is None else "lost" if measure["lost"] else "kept"
+
+
+def kept_figures(measure: KeptMeasure) -> tuple[str, str, str]:
+    """The base's, the tuned model's, and the limit."""
+    limit, is_floor = measure["limit"], measure["higher_is_better"]
+
+    def shown(value: float) -> str:
+        if measure["metric"] not in _COUNTS:
+            return f"{value:.1f}%"
+        # A count's limit is the last whole number that passes.
+        return f"{(math.ceil if is_floor else math.floor)(round(value, 6)):,}"
+
+    bound = "none" if limit is None else f"at {'least' if is_floor else 'most'} {shown(limit)}"
+    return shown(measure["baseline"]), shown(measure["tuned"]), bound
+
+
+def kept_movement(measure: KeptMeasure) -> str:
+    (before, after, limit), metric = kept_figures(measure), metric_name(measure["metric"])
+    moved = f"{before} to {after} {metric}" if measure["metric"] in _COUNTS else f"{metric} {before} to {after}"
+    return f"{measure['name']} ({moved}{f'; needs {limit}' * measure['lost']})"
+
+
+def losses(kept: Kept | None) -> str:
+    """Every measure that is past its limit, with its figures. It is empty if there is none."""
+    return in_a_list([kept_movement(each) for each in (kept["measures"] if kept else ()) if each["lost"]])
+
+
+def in_a_list(items: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(items[:-1])} {last} {items[-1]}" if len(items) > 1 else "".join(items)
 
 
 def formatting_gain(share: float) -> str:

@@ -6,12 +6,14 @@ from typing import NamedTuple
 from eartune.data.problems import count_of
 from eartune.metrics.power import FEWEST_UNITS
 from eartune.results import settling, wording
-from eartune.results.report import Basis, Results, Rival
+from eartune.results.report import Basis, KeptMeasure, Results, Rival
 from eartune.results.types import Comparison, Outcome, Score
+from eartune.runs.selection import damages
 
 _MOSTLY, _ALL = 0.5, 0.995
 # A guard must at least rule out this share more errors, or one point if that is more.
 _GRAVE_DAMAGE = 0.25
+_MOST_NAMED = 3
 
 
 class Caution(NamedTuple):
@@ -23,8 +25,40 @@ class Caution(NamedTuple):
 
 def find_cautions(results: Results) -> list[Caution]:
     """For a model that was exported. The worst comes first: a proof that does not hold, then harm, then gaps."""
-    finders = (_checks, _damage, _unsettled, _formatting, _behind, _text_on_silence, _unproven, _unguarded)
-    return [caution for finder in finders for caution in finder(results)]
+    harms = (_checks, _lost, _damage, _unsettled, _formatting, _behind, _text_on_silence)
+    return [caution for finder in (*harms, _unproven, _unguarded, _specialized) for caution in finder(results)]
+
+
+def refused_losses(results: Results) -> list[str]:
+    """For a run in which every candidate lost something: what the best of them on dev lost."""
+    lost = [wording.losses(results["kept"])]
+    if (guard := results["guard"]) and _damages_guard(results):
+        lost.insert(0, f"general speech (on the guard, {wording.movement(guard)})")
+    return [f"The best of them lost ground on {each}." for each in lost if each]
+
+
+def loss_clause(results: Results) -> str | None:
+    """For the headline of a model that was exported though it lost something."""
+    if not (kept := results["kept"]):
+        return None
+    names = ["general speech"] * _damages_guard(results) + [each["name"] for each in kept["measures"] if each["lost"]]
+    if len(names) > _MOST_NAMED:
+        names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} more"]
+    subject = "it was specialized and" if kept["specialized"] else "it"
+    return f"{subject} lost ground on {wording.in_a_list(names)}" if names else None
+
+
+def kept_clause(results: Results) -> str | None:
+    """For a headline with no caution's clause. Anything that has no limit was not shown to be kept."""
+    if not (kept := results["kept"]) or not (results["guard"] or _judges_general_speech(results)):
+        return None
+    is_all = all(each["limit"] is not None for each in kept["measures"])
+    return f"it kept {'what the base could do' if is_all else 'general speech'}"
+
+
+def is_tolerated(results: Results) -> bool:
+    """Whether the guard is significantly worse, but by no more than the run allowed."""
+    return bool((guard := results["guard"]) and guard["verdict"] == "worse") and not _damages_guard(results)
 
 
 def basis_of(results: Results) -> tuple[Basis, Comparison]:
@@ -49,6 +83,23 @@ def _unpaired(other: Score, tuned: Score) -> Outcome:
     return "better" if (tuned["value"] > other["value"]) == tuned["higher_is_better"] else "worse"
 
 
+def _tolerance(results: Results) -> float:
+    return float(results["settings"]["recipe"].get("guard", {}).get("tolerance", 0))
+
+
+def _damages_guard(results: Results) -> bool:
+    return damages(results["guard"], _tolerance(results))
+
+
+def _general_speech(results: Results) -> KeptMeasure | None:
+    measures = results["kept"]["measures"] if results["kept"] else []
+    return next((each for each in measures if each["name"] == "general speech"), None)
+
+
+def _judges_general_speech(results: Results) -> bool:
+    return (measure := _general_speech(results)) is not None and measure["limit"] is not None
+
+
 def _checks(results: Results) -> Iterator[Caution]:
     if failed := list(dict.fromkeys(check["name"] for check in results["checks"] if check["status"] == "failed")):
         yield Caution("a check failed", f"{count_of(len(failed), 'check')} failed: {', '.join(failed)}.")
@@ -64,12 +115,22 @@ def _checks(results: Results) -> Iterator[Caution]:
         yield Caution("it hardly listens to its audio", f"The audio hardly matters to it: dev loss is {losses}.")
 
 
+def _lost(results: Results) -> Iterator[Caution]:
+    if (kept := results["kept"]) and (lost := wording.losses(kept)):
+        subject = "This model was specialized, and" if kept["specialized"] else "This model"
+        yield Caution(loss_clause(results), f"{subject} lost ground on {lost}.")
+
+
 def _damage(results: Results) -> Iterator[Caution]:
     if not (guard := results["guard"]) or results["model"]["baseline_untrained"]:
         return
     moved = f"on the guard, {wording.movement(guard)}"
-    if guard["verdict"] == "worse":
-        yield Caution("general speech got worse", f"This model damages general speech: {moved}.")
+    if is_tolerated(results):
+        allowed = f"by no more than the {_tolerance(results):.0%} that guard.tolerance allows"
+        yield Caution("general speech got worse, within its limit", f"General speech got worse, {allowed}: {moved}.")
+    elif guard["verdict"] == "worse":
+        clause = loss_clause(results) or "general speech got worse"
+        yield Caution(clause, f"This model damages general speech: {moved}.")
     elif settling.leaning(guard) == "worse":
         sentence = f"General speech may have got worse: {moved}, though its rows cannot rule out chance."
         yield Caution("general speech may have got worse", sentence)
@@ -149,14 +210,31 @@ def _unproven(results: Results) -> Iterator[Caution]:
 
 def _unguarded(results: Results) -> Iterator[Caution]:
     """An untrained connector has nothing to lose, and a model for labels or answers is not used to transcribe."""
-    if results["model"]["baseline_untrained"] or not results["task_traits"]["running_text"]:
+    if results["model"]["baseline_untrained"] or not (results["task_traits"]["running_text"] or results["kept"]):
         return
     if not (guard := results["guard"]):
-        sentence = "Tuning can damage general speech, and that was not measured: give --guard."
-        yield Caution("general speech was not measured", sentence)
+        if not (measure := _general_speech(results)):
+            sentence = "Tuning can damage general speech, and that was not measured"
+            advice = "give --guard" if results["kept"] else "give --guard, or --keep, which needs no labels"
+            yield Caution("general speech was not measured", f"{sentence}: {advice}.")
+        elif measure["limit"] is None:
+            errors = f"{wording.metric_name(measure['metric'])} {wording.kept_figures(measure)[0]}"
+            sentence = f"The base gets too much of the general audio wrong ({errors}) for damage to show"
+            advice = "give --guard or --keep with speech that it can transcribe"
+            yield Caution("general speech could not be judged", f"{sentence}: {advice}.")
+        elif measure["rows"] < FEWEST_UNITS:
+            sentence = f"General speech was measured on only {count_of(measure['rows'], 'clip')}"
+            yield Caution("too little general speech was measured", f"{sentence}: give --keep more audio, or --guard.")
     elif guard["verdict"] == "no measurable change" and settling.leaning(guard) != "worse":
         unseen = guard["interval"][1] > max(1, _GRAVE_DAMAGE * guard["baseline"]["value"])
         if unseen or guard["tuned"]["resampled"]["count"] < FEWEST_UNITS:
             rows = count_of(guard["tuned"]["rows"], "row")
             sentence = f"With {rows}, the guard is too small to rule out damage: its {wording.movement(guard)}."
             yield Caution("the guard is too small to rule out damage", sentence)
+
+
+def _specialized(results: Results) -> Iterator[Caution]:
+    """Where a measure was lost, `_lost` has said it."""
+    if (kept := results["kept"]) and kept["specialized"] and not wording.losses(kept):
+        sentence = "This model was specialized: nothing held it to its base, so it may have lost what was not measured."
+        yield Caution("it was specialized", sentence)

@@ -4,7 +4,16 @@ from eartune.results import settling, wording
 from eartune.results.remedies import advise
 from eartune.results.report import Report, Results, Tone, Verdict
 from eartune.results.types import Outcome
-from eartune.runs.cautions import Caution, against_rival, basis_of, find_cautions, leading_change
+from eartune.runs.cautions import (
+    Caution,
+    against_rival,
+    basis_of,
+    find_cautions,
+    kept_clause,
+    leading_change,
+    loss_clause,
+    refused_losses,
+)
 
 _TONES: dict[Outcome, Tone] = {"better": "good", "no measurable change": "neutral", "worse": "bad"}
 _REFUSED: tuple[str, Tone] = ("No model exported", "bad")
@@ -19,7 +28,7 @@ def with_verdict(results: Results, refusal: str | None) -> Report:
         result="no measurable change" if refusal and change["verdict"] == "better" else change["verdict"],
         headline=headline,
         tone=tone,
-        cautions=[caution.sentence for caution in cautions],
+        cautions=refused_losses(results) if refusal == wording.NOTHING_KEPT else [each.sentence for each in cautions],
         basis=basis,
         synthetic=wording.is_synthetic(results, basis),
         exported=not refusal,
@@ -46,6 +55,11 @@ def _headline(results: Results, cautions: list[Caution]) -> tuple[str, Tone]:
     headline = wording.qualified(words + against, wording.is_synthetic(results, basis))
     if clause := next((caution.clause for caution in cautions if caution.clause), None):
         headline += f", {'but' if words.endswith('better') else 'and'} {clause}"
+        # A proof that does not hold comes first, but must not hide a loss.
+        if (lost := loss_clause(results)) not in (None, clause):
+            headline += f", and {lost}"
+    elif outcome == "better" and (kept := kept_clause(results)):
+        headline += f", and {kept}"
     return headline, "caution" if cautions and outcome != "worse" else _TONES[outcome]
 
 
@@ -60,4 +74,5 @@ def _sentences(results: Results) -> list[str]:
         outcome = f"On {speech}, {figures}. The untrained connector scored {start}."
     else:
         outcome = f"On {speech}, {wording.movement(change)}{' (the baseline is an untrained connector)' * untrained}."
-    return [outcome, *wording.training_mix(results["data"]["train"])]
+    kept = [wording.kept_basis(results["kept"], bool(results["guard"]))] if results["kept"] else []
+    return [outcome, *kept, *wording.training_mix(results["data"]["train"])]

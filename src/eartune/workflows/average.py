@@ -8,7 +8,8 @@ from eartune.checkpoint.source import locate
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.files import StrPath
 from eartune.core.outputs import claim_folder
-from eartune.runs.averaging import AVERAGED_CHECKPOINTS, evenly, in_words, towards_base
+from eartune.results.report import Report
+from eartune.runs.averaging import AVERAGED_CHECKPOINTS, Weights, evenly, in_words, towards_base
 from eartune.runs.run import Run
 
 
@@ -31,8 +32,21 @@ def average(
     from eartune.finetuning.average import compare_with_run, write_mean
 
     write_mean(finished, weights, out)
-    result = {"out": str(out), "shares": weights, "description": in_words(weights)}
-    return result | {"dev": None, "guard": None, "warnings": []} | (compare_with_run(finished, out) if score else {})
+    result: dict[str, Any] = {"out": str(out), "shares": weights, "description": in_words(weights)}
+    result |= {"dev": None, "guard": None, "warnings": []} | (compare_with_run(finished, out) if score else {})
+    return result | {"warnings": [*result["warnings"], *_unmeasured(finished.report(), weights)]}
+
+
+def _unmeasured(report: Report, weights: Weights) -> list[str]:
+    is_chosen = any(
+        each["selected"] and each["description"] == in_words(weights) for each in report["curves"]["blends"]
+    )
+    if is_chosen or not report["kept"]:
+        return []
+    return [
+        "What this mean keeps of the base, such as other languages and their detection, was not measured: the run's "
+        "figures are for the model that it chose. Try it on general speech with `eartune eval`."
+    ]
 
 
 def _choose_steps(run: Run, asked: Sequence[int], with_base: bool) -> list[int]:

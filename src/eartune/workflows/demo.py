@@ -13,7 +13,8 @@ def demo(out: StrPath = "runs/demo") -> Report:
     """Speak the task into OUT/speech, fine-tune on it, and return the report. A second call resumes the first."""
     say(
         "This demo's speech is synthetic: Piper voices speak short commands with invented product names, and one "
-        "voice is held out for the test. It shows how eartune works, not how a model does on real recordings."
+        "voice is held out for the test. It shows what the model gained, and what it kept of all that the base could "
+        "do. That is how eartune works, not how a model does on real recordings."
     )
     speech = prepare_speech(Path(out), demo_texts())
     return finetune(

@@ -40,6 +40,7 @@ def distill(
     out: StrPath,
     test: StrPath | None = None,
     guard: StrPath | None = None,
+    keep: StrPath | Sequence[StrPath] | None = None,
     rival: StrPath | None = None,
     speeds: Sequence[float] = (),
     min_agreement: float = MIN_AGREEMENT,
@@ -52,7 +53,7 @@ def distill(
     """Label `unlabelled` into OUT/labels, then `finetune` into `out`, and return its report. The same call resumes.
 
     The student starts from the first teacher, unless it is named. `share` is the model-labelled rows' share of
-    training, which by default goes by their number.
+    training, which by default goes by their number. `keep` and `specialize` are as for `finetune`.
     """
     if not 0 <= min_agreement <= 1 or not (share is None or 0 < share < 1):
         raise UsageError("--min-agreement must be from 0 to 1, and --share between them, such as 0.5.")
@@ -79,6 +80,9 @@ def distill(
             warn(f"{unlabelled}: {warning}")
         examples, real = checked.examples, [load(source) for source, _ in sources]
         held_out = {name: load(each) for name, each in {"dev": dev, "test": test, "guard": guard}.items() if each}
+        # A mistake in these should not wait for the labelling.
+        for source in listed(keep):
+            load_checked(source, target_field=None, skip_bad=recipe.data.skip_bad)
         known = {"train": [example for rows in real for example in rows], **held_out}
         refuse_known_audio(examples, known, Lineage.load(*ensemble.models.values()))
         # The other settings are the student's.
@@ -101,6 +105,7 @@ def distill(
         dev=dev,
         test=test,
         guard=guard,
+        keep=keep,
         rival=rival,
         prepared=labels,
         **options | {"task": "asr"},
