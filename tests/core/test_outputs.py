@@ -17,7 +17,7 @@ import tones
 
 import eartune
 from eartune import EartuneError
-from eartune.core import files, outputs
+from eartune.core import files
 from eartune.core.errors import explain
 from eartune.core.files import atomic, read_json, read_json_lines, write_json, write_json_lines
 from eartune.core.outputs import claim_files, claim_folder
@@ -212,6 +212,7 @@ def test_what_the_user_saved_after_a_killed_move_is_not_taken_back(tmp_path):
             move, last = files._replace, list(scratch.rglob("*"))[-1]
             files._replace = lambda target, source: os._exit(9) if source == last else move(target, source)"""
     (older := tmp_path / "older").write_text("mine")
+    os.utime(older, (0, 0))
     (out := tmp_path / "out").mkdir()
     assert subprocess.run([sys.executable, "-c", program, out, *"abcdef"], check=False).returncode == 9
     untouched, edited, replaced, renamed, folder, unmoved = (out / name for name in read_json(out / files.MOVING_FILE))
@@ -222,7 +223,6 @@ def test_what_the_user_saved_after_a_killed_move_is_not_taken_back(tmp_path):
     folder.mkdir()
     for path in (mine := [edited, replaced, unmoved, folder / "notes"]):
         path.write_text("mine")
-    time.sleep(outputs._MOVE_SECONDS)
     older.replace(renamed)
     with pytest.raises(EartuneError, match="not an empty folder"):
         claim_folder(out)

@@ -88,8 +88,14 @@ def _replace(target: Path, scratch: Path) -> None:
     scratch.replace(target)
 
 
+def file_identity(file: Path) -> list[int]:
+    """It survives a rename, and not a change."""
+    status = file.lstat()
+    return [status.st_size, status.st_mtime_ns]
+
+
 def _move_into(folder: Path, scratch: Path, names: list[Path]) -> None:
-    write_json(folder / MOVING_FILE, names)
+    write_json(folder / MOVING_FILE, {str(name): file_identity(scratch / name) for name in names})
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         _replace(folder / name, scratch / name)

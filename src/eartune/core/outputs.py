@@ -13,6 +13,7 @@ from eartune.core.errors import EartuneError, printable
 from eartune.core.files import (
     MOVING_FILE,
     StrPath,
+    file_identity,
     is_scratch,
     read_json,
     remove,
@@ -24,8 +25,6 @@ from eartune.core.fingerprint import fingerprint
 from eartune.core.stored import FORMAT_VERSIONS, read_stored
 
 RECORD_FILE = "run.json"
-# The moves are renames on one disk. A file that a slower one brought is left for the user to remove.
-_MOVE_SECONDS = 2
 
 
 def claim_files(outs: Iterable[StrPath], overwrite: bool, inputs: Iterable[StrPath] = ()) -> None:
@@ -78,26 +77,15 @@ def _prepare(targets: Iterable[Path]) -> None:
 
 
 def _undo_move(moving: Path) -> None:
-    """Take back the files of a command that was stopped as it moved them in."""
-    names, began = [Path(name) for name in read_json(moving)], moving.stat().st_mtime
-    for name in (name for name in names if not name.is_absolute() and ".." not in name.parts):
-        if _was_moved(moving.parent / name, began):
-            (moving.parent / name).unlink()
+    """Take back the files of a command that was stopped as it moved them in, but none that the user has saved since."""
+    moved = {Path(name): identity for name, identity in read_json(moving).items()}
+    for name in (name for name in moved if not name.is_absolute() and ".." not in name.parts):
+        if (file := moving.parent / name).is_file() and file_identity(file) == moved[name]:
+            file.unlink()
         for folder in name.parents[:-1]:
             with suppress(OSError):
                 (moving.parent / folder).rmdir()
     moving.unlink()
-
-
-def _was_moved(file: Path, began: float) -> bool:
-    """Whether it was written before the move `began`, and was renamed by that move and not touched since.
-
-    Saving a file gives it a later mtime. Putting an older one in its place keeps the mtime, but gives it a later ctime.
-    """
-    if not file.is_file():
-        return False
-    status = file.lstat()
-    return status.st_mtime <= began <= status.st_ctime <= began + _MOVE_SECONDS
 
 
 def _contents(folder: Path) -> list[Path]:
