@@ -36,6 +36,7 @@ class Context:
     ready_at: float
     # Later stages fill these in.
     keeper: Keeper | None = None
+    consulting_seconds: float = 0.0
     forecast: Forecast | None = None
     probe: ProbeResult | None = None
 

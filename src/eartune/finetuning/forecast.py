@@ -18,8 +18,10 @@ from eartune.evaluation.prompt_search import rows_decoded
 from eartune.finetuning.context import Context
 from eartune.finetuning.distributed.coordinator import Coordinator
 from eartune.finetuning.inputs import RunInputs
+from eartune.finetuning.keeping import anchor_seconds
 from eartune.finetuning.rival import open_rival
 from eartune.finetuning.setup import searches_prompts, set_up, weight_bytes
+from eartune.finetuning.style import without_style
 from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import AudioEncoder
 from eartune.models.encoder_cache import EncoderCache
@@ -40,6 +42,11 @@ _TIMED_STEPS, _TIMED_ROWS = 10, 32
 _ROWS_OF_CHECKS = 100
 _FRAMES_IN_SECOND = 50
 _SHORTEST_WAIT = 30
+_TRAINING_STAGES = ("consulting", "encoding", "alignment", "steps")
+# The held-out general audio, as it is read: clips, long recordings and silence.
+_STAND_IN_SECONDS, _STAND_IN_WINDOWS = 880, 70
+# Asking the base about a second of audio, against decoding one with its padding left aside.
+_CONSULTING_COST = 2.5
 
 
 def forecast_from_run(context: Context, step: int) -> Forecast:
@@ -48,13 +55,15 @@ def forecast_from_run(context: Context, step: int) -> Forecast:
     stepping = max(0.0, trainer.position.seconds - sum(trainer.setup_seconds.values())) * len(trainer.schedule) / step
     baselines = sum(taken for (_, name), taken in decoded.items() if name == "baseline")
     seconds = {**trainer.setup_seconds, "steps": stepping, "baselines": baselines}
+    if context.keeper:
+        seconds["consulting"] = context.consulting_seconds
     return _forecast(context, seconds, decoded["dev", step_name(step)], _cache_bytes(context, trainer))
 
 
 def seconds_left(forecast: Forecast, step: int, one_decode: float) -> float | None:
     """After the first candidate, at `step`. None if too few steps were timed, or the run is nearly over anyway."""
     seconds = forecast["seconds"]
-    ahead = sum(seconds.get(stage, 0.0) for stage in ("candidates", "checks", "export", "test", "rival"))
+    ahead = sum(seconds.get(stage, 0.0) for stage in ("candidates", "kept", "checks", "export", "test", "rival"))
     left = seconds["steps"] * (1 - step / forecast["steps"]) + ahead - one_decode
     return left if step >= _TIMED_STEPS and left >= _SHORTEST_WAIT else None
 
@@ -76,6 +85,12 @@ def forecast_from_miniature(inputs: RunInputs, run: Run, devices: int, sharded: 
         tuned = _timed(lambda: _decode_as_tuned(predictor, sample)) / _work(context, sample) / devices
         cache_bytes = _cache_bytes(context, trainer)
     seconds["baselines"] = baseline * sum(_work(context, rows) for rows in splits.held_out.values())
+    if (recipe := context.recipe).keep.enabled:
+        train_set, anchored = context.trainer.train_set, anchor_seconds(recipe, context.trainer.schedule)
+        restyled = float(train_set.seconds[list(without_style(train_set, recipe, inputs.task))].sum())
+        seconds["consulting"] = tuned * _CONSULTING_COST * (anchored * devices + restyled)
+        seconds["baselines"] += tuned * devices * _stand_in_work(context)
+        seconds["steps"] *= 1 + recipe.keep.share * recipe.keep.anchors
     if searches_prompts(context.model, context.inputs):
         searched = rows_decoded(context.recipe.sweep.prompts, min(context.recipe.sweep.rows, len(dev)))
         seconds["prompts"] = tuned * _work(context, dev) * searched / len(dev)
@@ -114,19 +129,23 @@ def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_byt
     # The export is written, and then loaded again.
     seconds = {"start": context.ready_at - context.inputs.started, "export": 2 * model.loading_seconds, **seconds}
     seconds |= {"candidates": candidates * dev + guard, "checks": dev * _ROWS_OF_CHECKS / len(held_out["dev"])}
+    if context.recipe.keep.enabled:
+        # It is read in one process.
+        seconds["kept"] = dev * context.workload["devices"] * _stand_in_work(context) / _work(context, held_out["dev"])
     if "test" in each:
         seconds["test"] = each["test"]
     if context.inputs.rival:
         seconds["rival"] = seconds["export"] + each.get("test", dev)
-    retreats, total = 0 if model.untrained else len(BASE_WEIGHTS), sum(seconds.values())
+    check, total = guard + seconds.get("kept", 0.0), sum(seconds.values())
+    retries = (candidates - 1) * check + (len(BASE_WEIGHTS) * check + dev) * context.can_return_to_base
     # On a CPU, the export is merged in the same memory.
     merging = weight_bytes(model) if model.compute.device.type == "cpu" else 0
     return Forecast(
         **context.workload,
         seconds=seconds,
-        train_seconds=context.seconds + seconds["encoding"] + seconds["alignment"] + seconds["steps"],
+        train_seconds=context.seconds + sum(seconds.get(stage, 0.0) for stage in _TRAINING_STAGES),
         total_seconds=total,
-        guard_retry_seconds=(candidates - 1) * guard + retreats * (dev + guard) if guard else 0.0,
+        guard_retry_seconds=0.0 if context.recipe.keep.specialize else retries,
         memory_gb=(model.compute.peak_bytes() + merging) / 1e9,
         cache_gb=min(cache_bytes / 1e9, context.recipe.speed.cache_gigabytes),
         cost=_cost(context, total),
@@ -176,6 +195,10 @@ def _work(context: Context, examples: Sequence[Example]) -> float:
         sum(map(context.inputs.splits.seconds, examples))
         + len(examples) * context.model.extra_positions / _FRAMES_IN_SECOND
     )
+
+
+def _stand_in_work(context: Context) -> float:
+    return _STAND_IN_SECONDS + _STAND_IN_WINDOWS * context.model.extra_positions / _FRAMES_IN_SECOND
 
 
 def _cache_bytes(context: Context, trainer: Trainer) -> float:

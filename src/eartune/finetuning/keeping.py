@@ -25,6 +25,7 @@ from eartune.synthesis.general_speech import built_in, known_clip
 from eartune.text.align import align_words
 from eartune.training.anchor import Anchor
 from eartune.training.loop import Trainer
+from eartune.training.schedule import Schedule
 from eartune.training.windows import longest_window
 
 # The anchor's audio is heard about this often, which saves asking the base about more. It is held in memory.
@@ -68,6 +69,12 @@ def _request(model: SpeechLM, recipe: Recipe, as_tuned: bool) -> Request:
     return Request("", (), TRANSCRIBE)
 
 
+def anchor_seconds(recipe: Resolved, schedule: Schedule) -> float:
+    """How much general audio the base is asked about, if there is so much."""
+    wanted = recipe.keep.share * schedule.audio_seconds / _TURNS
+    return min(max(wanted, _FEWEST_SECONDS), _MOST_SECONDS) if recipe.keep.anchors else 0.0
+
+
 class Keeper:
     """Make it while the model is still the base. `swept` says that a search chose the run's prompt."""
 
@@ -87,7 +94,7 @@ class Keeper:
         settings, schedule = self._recipe.keep, trainer.schedule
         if not settings.anchors:
             return None
-        seconds = min(max(settings.share * schedule.audio_seconds / _TURNS, _FEWEST_SECONDS), _MOST_SECONDS)
+        seconds = anchor_seconds(self._recipe, schedule)
         clips = first_seconds(self._known(self._audio.anchor), seconds, "Preparing the anchor")
         base = WaveDecoder(self._model, self._asked, training=True)
         rows = anchor_rows(base, clips, self._longest, self._recipe.seed)

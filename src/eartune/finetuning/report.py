@@ -83,7 +83,8 @@ def _decoder_settings(context: Context) -> dict[str, Any]:
 
 def _timing(context: Context) -> Timing:
     compute, devices, price = context.model.compute, context.coordinator.ranks.size, context.recipe.speed.price_per_hour
-    training, decoding = context.seconds + context.trainer.position.seconds, sum(context.held_out.seconds.values())
+    training = context.seconds + context.consulting_seconds + context.trainer.position.seconds
+    decoding = sum(context.held_out.seconds.values())
     # After a restart, the training that came before it counts too.
     total = max(time.perf_counter() - context.inputs.started, training + decoding)
     return Timing(

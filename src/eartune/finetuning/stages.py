@@ -99,7 +99,7 @@ def consult_base(context: Context) -> None:
     if context.keeper:
         context.trainer = trainer.with_rows(train_set, context.keeper.anchor(trainer))
         context.workload["steps"] = len(context.trainer.schedule)
-        context.seconds += time.perf_counter() - started
+        context.consulting_seconds = time.perf_counter() - started
 
 
 def train(context: Context) -> None:

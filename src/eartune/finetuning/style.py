@@ -12,7 +12,7 @@ from eartune.results.checks import Checks
 from eartune.results.store import PredictionStore
 from eartune.runs.splits import Splits
 from eartune.tasks.task import Row, Task
-from eartune.text.restyle import Restyler, missing_from
+from eartune.text.restyle import Missing, Restyler, missing_from
 from eartune.text.style import audit_style
 from eartune.training.examples import TrainSet
 
@@ -34,15 +34,19 @@ def should_fold(base: Predictor, splits: Splits, checks: Checks) -> bool:
     return audit["fold"]
 
 
+def without_style(train_set: TrainSet, recipe: Recipe, task: Task) -> dict[int, Missing]:
+    """The examples that will take the base's style, and what each one's set lacks."""
+    if not (task.transcribes and recipe.keep.enabled) or _is_as_written(recipe, task):
+        return {}
+    sets = [range(*ends) for ends in pairwise(accumulate(train_set.sizes, initial=0))]
+    lacks = [missing_from([train_set.examples[at].target for at in own]) for own in sets]
+    return {at: missing for own, missing in zip(sets, lacks, strict=True) if any(missing) for at in own}
+
+
 def in_style_of_base(base: Predictor, splits: Splits, train_set: TrainSet, store: PredictionStore) -> TrainSet:
     """Each blended set that lacks capitals or punctuation gets them where the base writes them."""
     model, task, examples = base.model, base.task, list(train_set.examples)
-    if not (task.transcribes and base.recipe.keep.enabled) or _is_as_written(base.recipe, task):
-        return train_set
-    sets = [range(*ends) for ends in pairwise(accumulate(train_set.sizes, initial=0))]
-    lacks = [missing_from([examples[at].target for at in own]) for own in sets]
-    plain = {at: missing for own, missing in zip(sets, lacks, strict=True) if any(missing) for at in own}
-    if not plain:
+    if not (plain := without_style(train_set, base.recipe, task)):
         return train_set
     train = splits.train
     rows = base.predict([train[at] for at in plain], "Reading train for the base's style", store)

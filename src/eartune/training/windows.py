@@ -67,7 +67,7 @@ class WindowPlanner:
             windows += [self._alone(sample) for sample, joined in zip(own, joins, strict=True) if not joined]
             planned += [self._dressed(window, own, rng) for window in windows]
         for _ in range(rng.binomial(len(planned), self._shares.non_speech)):
-            sample = samples[rng.integers(len(samples))]
+            sample = samples[int(rng.integers(len(samples)))]
             length = self._lengths[sample.example] if rng.random() < 0.8 else rng.integers(self._longest)
             silent = Window((), [], int(min(self._longest, max(_SHORTEST_NON_SPEECH, length))))
             planned.append(self._dressed(sample._replace(window=silent), [sample], rng))
