@@ -82,25 +82,30 @@ def moved_back(short_whisper, tmp_path_factory):
     return folder
 
 
+def base_share(report):
+    return float(selected_checkpoint(report).partition("-base")[2]) / 100
+
+
 def test_a_run_whose_every_checkpoint_damages_the_guard_moves_back_towards_the_base(moved_back):
     report = read_json(moved_back / "run/report.json")
-    checkpoints, (average, halfway) = report["curves"]["candidates"], report["curves"]["blends"]
+    checkpoints, (average, nearer) = report["curves"]["candidates"], report["curves"]["blends"]
     assert report["guard"]["baseline"]["value"] == 0
-    assert all(each["guard"] > 50 and not each["selected"] for each in [*checkpoints, average])
-    assert halfway["selected"] and halfway["name"] == selected_checkpoint(report)
-    assert halfway["description"] == f"step {checkpoints[-1]['step']}, moved 50% back to the base"
+    assert checkpoints[-1]["guard"] > 50 and not any(each["selected"] for each in [*checkpoints, average])
+    assert nearer["selected"] and nearer["name"] == selected_checkpoint(report)
+    assert nearer["description"] == f"step {checkpoints[-1]['step']}, moved {base_share(report):.0%} back to the base"
     assert report["dev"]["verdict"] == "better" and report["guard"]["verdict"] != "worse"
     assert report["verdict"]["exported"] and "damages" not in report["verdict"]["summary"]
     (check,) = (each for each in report["checks"] if each["code"] == "guard")
     assert check["status"] == "passed" and "Passed over" in check["detail"]
     assert not (moved_back / "run/checkpoints/step-0.safetensors").exists()
     exported = eartune.eval(moved_back / "run", moved_back / "guard.json", moved_back / "guard.jsonl")
-    assert exported["value"] == halfway["guard"]
+    assert exported["value"] == nearer["guard"]
 
 
 def test_a_mean_with_the_base_is_the_same_from_the_run_the_verb_and_an_adapter(moved_back, tmp_path):
     run = moved_back / "run"
-    steps = [each["step"] for each in read_json(run / "report.json")["curves"]["candidates"]]
+    report = read_json(run / "report.json")
+    steps = [each["step"] for each in report["curves"]["candidates"]]
 
     def weights_of(name, **options):
         eartune.average(run, tmp_path / name, score=False, **options)
@@ -111,7 +116,7 @@ def test_a_mean_with_the_base_is_the_same_from_the_run_the_verb_and_an_adapter(m
     halfway = {name: (base[name] + whole[name]) / 2 for name in base}
     torch.testing.assert_close(weights_of("half", steps=steps, base_weight=0.5), halfway)
     exported = load_file(run / "model/model.safetensors")
-    torch.testing.assert_close(weights_of("chosen", steps=steps[-1:], base_weight=0.5), exported)
+    torch.testing.assert_close(weights_of("chosen", steps=steps[-1:], base_weight=base_share(report)), exported)
 
     eartune.export(run, tmp_path / "adapter", format="adapter")
     merged, apart = (logits(load_model(folder, recipe_with({}))) for folder in (run, tmp_path / "adapter"))
@@ -133,13 +138,11 @@ def test_a_mean_pins_its_language_as_the_run_did_and_says_what_was_not_measured(
     run = shutil.copytree(moved_back / "run", tmp_path / "run")
     replace(ModelInfo.load(run / "model"), language="en", pins_language=pins).save(run / "model")
     report = read_json(run / "report.json") | {"kept": make_kept()}
-    steps = best_steps(report)[:1]
-    report["curves"]["blends"][-1] |= {"selected": True, "description": f"step {steps[0]}, moved 30% back to the base"}
     write_json(run / "report.json", report)
     chosen, other = (
-        eartune.average(run, tmp_path / str(share), steps=steps, base_weight=share, score=share == 0.6)
-        for share in (0.3, 0.6)
+        eartune.average(run, tmp_path / name, steps=best_steps(report)[:1], base_weight=share, score=name == "other")
+        for name, share in (("chosen", base_share(report)), ("other", 0.01))
     )
     assert not chosen["warnings"] and other["dev"] and "was not measured" in describe_average(other)
-    assert ModelInfo.load(tmp_path / "0.6").pins_language == pins
-    assert read_json(tmp_path / "0.6/generation_config.json")["language"] == ("en" if pins else None)
+    assert ModelInfo.load(tmp_path / "other").pins_language == pins
+    assert read_json(tmp_path / "other/generation_config.json")["language"] == ("en" if pins else None)

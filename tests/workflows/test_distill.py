@@ -81,10 +81,9 @@ def test_keep_and_specialize_reach_the_students_run(teacher, teacher_data, tmp_p
         "teacher": teacher,
         "keep": teacher_data["test"],
         "out": tmp_path / "run",
-        "speed": 1,
         "epochs": 1,
     }
     words = [f"--{name}={value}" for name, value in options.items()]
-    CliRunner().invoke(build_app(), ["distill", *words, "--speed=1.05", "--specialize"], catch_exceptions=False)
+    CliRunner().invoke(build_app(), ["distill", *words, "--specialize"], catch_exceptions=False)
     run = Run(tmp_path / "run")
     assert run.recipe().keep.specialize and "keep data" in run.record()["inputs"]

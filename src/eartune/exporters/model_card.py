@@ -116,7 +116,7 @@ def _kept(kept: Kept, guarded: bool) -> str:
         any(each["limit"] is None for each in kept["measures"]) and wording.NOT_JUDGED,
     ]
     table = _table(["measure", "metric", "base", "tuned", "limit", "result"], rows)
-    return f"## Kept\n\n{table}\n\n{' '.join(filter(None, notes))}"
+    return f"## Kept\n\n{table}\n\n{' '.join(note for note in notes if note)}"
 
 
 def _licence(base: BaseRef) -> str | None:
