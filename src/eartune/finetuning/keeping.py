@@ -13,6 +13,7 @@ from eartune.decoding.waves import WaveDecoder
 from eartune.evaluation.stand_in import StandIn, transcribe
 from eartune.finetuning.anchoring import anchor_rows
 from eartune.finetuning.inputs import RunInputs
+from eartune.finetuning.style import gives_up_style
 from eartune.models.adapt.four_bit import full_precision
 from eartune.models.families.languages import language_code
 from eartune.models.speech_lm import SpeechLM
@@ -120,8 +121,7 @@ class Keeper:
         if "guard" in self._inputs.splits.held_out:
             measures = [each for each in measures if each["name"] != "general speech"]
         for each in measures:
-            # Who asks for the labels' style has given up the base's.
-            if each["name"] == "punctuation" and recipe.data.as_written:
+            if each["name"] == "punctuation" and gives_up_style(recipe, self._inputs.task):
                 each.update({"limit": None, "lost": False})
         return Kept(
             source="keep" if self._inputs.splits.keep else "built-in",

@@ -65,6 +65,8 @@ def begin(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks: Rank
         needs = f"checkpoints and the export need {workload['disk_gb']:.1f} GB"
         cause = f"{needs}, and this disk has room for {workload['free_disk_gb']:.1f} GB."
         raise EartuneError(f"{cause} Free some space, or choose another --out.", run.folder)
+    if context.recipe.keep.enabled:
+        context.keeper = Keeper(model, inputs, context.recipe, sweep is not None)
     coordinator.send("prepare", context.recipe, context.trainer.train_set)
     context.predictor.distribute = coordinator.distribute
     # Only now is the folder taken, so that after a failure up to here the settings can change under the same --out.
@@ -81,8 +83,7 @@ def measure_baseline(context: Context) -> tuple[Losses, list[str]]:
     on_dev = context.held_out.rows["dev", "baseline"]
     _announce("Untrained baseline" if model.untrained else "Baseline", score_rows(inputs.task, on_dev))
     on_silence = answers_to_silence(context.sampler)
-    if context.recipe.keep.enabled:
-        context.keeper = Keeper(model, inputs, context.recipe, context.sweep is not None)
+    if context.keeper:
         context.keeper.read(context.run, "baseline")
     return measure_losses(model, context.checked[:_EXPORT_ROWS], context.predictor.encoder), on_silence
 

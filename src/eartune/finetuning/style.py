@@ -1,5 +1,6 @@
 """Training teaches how the references are written. This keeps a model from learning to shout or to drop its style."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -17,6 +18,8 @@ from eartune.text.style import audit_style
 from eartune.training.examples import TrainSet
 
 _SAMPLE_ROWS = 16
+# A prompt that says how to write, as those of `conventions` do, must be taught with labels that obey it.
+_NAMES_A_STYLE = re.compile("punctuation|capital|(lower|upper).?case", re.IGNORECASE)
 
 
 def should_fold(base: Predictor, splits: Splits, checks: Checks) -> bool:
@@ -40,7 +43,10 @@ def without_style(train_set: TrainSet, recipe: Recipe, task: Task) -> dict[int, 
         return {}
     sets = [range(*ends) for ends in pairwise(accumulate(train_set.sizes, initial=0))]
     lacks = [missing_from([train_set.examples[at].target for at in own]) for own in sets]
-    return {at: missing for own, missing in zip(sets, lacks, strict=True) if any(missing) for at in own}
+    plain = {at: missing for own, missing in zip(sets, lacks, strict=True) if any(missing) for at in own}
+    return {
+        at: missing for at, missing in plain.items() if not _NAMES_A_STYLE.search(train_set.examples[at].request.prompt)
+    }
 
 
 def in_style_of_base(base: Predictor, splits: Splits, train_set: TrainSet, store: PredictionStore) -> TrainSet:
@@ -54,13 +60,17 @@ def in_style_of_base(base: Predictor, splits: Splits, train_set: TrainSet, store
     for (at, missing), row in zip(plain.items(), rows, strict=True):
         label = examples[at].target
         styled = replace(examples[at], target=restyler.restyle(label, row["pred_text"], missing))
-        if task.normalize(styled.target) == task.normalize(label) and not model.processor.why_unfit(
-            styled.tokens(model)
-        ):
+        scores_the_same = task.normalize(styled.target) == task.normalize(label)
+        if scores_the_same and not model.processor.why_unfit(styled.tokens(model)):
             examples[at] = styled
     changed = sum(new.target != old.target for new, old in zip(examples, train_set.examples, strict=True))
     say(f"{count_of(changed, 'label')} took the base's capitals and punctuation. data.as_written=true prevents that.")
     return TrainSet(model, examples, train_set.sizes, train_set.weights, base.recipe.augment.speed)
+
+
+def gives_up_style(recipe: Recipe, task: Task) -> bool:
+    """Whether the run asks for its labels' own way of writing transcripts, whatever the base's is."""
+    return task.transcribes and (_is_as_written(recipe, task) or bool(_NAMES_A_STYLE.search(recipe.prompt or "")))
 
 
 def _is_as_written(recipe: Recipe, task: Task) -> bool:
@@ -75,7 +85,7 @@ def check_style(train_set: TrainSet, baseline: Sequence[Row], task: Task, checks
         findings = audit["findings"]
         if audit["fold"]:
             findings[0] = "The references are in capitals and were not folded, so the model will learn to shout."
-        warnings = (
-            [" ".join([*findings, "To keep the base's style, blend in a corpus that has it."])] if findings else []
+        warnings = [" ".join(findings)] if findings else []
+        checks.warn_or_pass(
+            "style", warnings, "The labels, as they are taught, agree with the base in case, punctuation and digits."
         )
-        checks.warn_or_pass("style", warnings, "The references agree with the base in case, punctuation and digits.")

@@ -12,7 +12,7 @@ SPLIT_TITLES = {"train": "Train", "test": "Test", "dev": "Dev", "guard": "Guard"
 
 NOTHING_KEPT = "Every checkpoint that beat the base on dev lost something that the base could do"
 NEW_OUT = "Each is a new run, so it needs a new --out."
-NOT_JUDGED = "A measure with no limit is not judged: the base could not do it either, or data.as_written gave it up."
+NOT_JUDGED = "A measure with no limit is not judged: the base could not do it, or the run asked for another style."
 ENOUGH_REAL_DEV_CLIPS = 100
 
 _SMALL_SCALES = {"pearson", "spearman", "mae", "absolute_error"}
