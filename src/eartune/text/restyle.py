@@ -8,11 +8,13 @@ from typing import NamedTuple
 import regex
 
 from eartune.text.align import align_tokens
-from eartune.text.scripts import join_tokens, mixed_tokens
+from eartune.text.scripts import count_unspaced, join_tokens, mixed_tokens
 
 _MARKS = r"[\p{Terminal_Punctuation}¿¡]"
 _WORD = regex.compile(rf"(?s)([¿¡]*)(.*?)({_MARKS}*)[\p{{Pf}}\")]*")
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}$")
+# A tag such as [noise] keeps its case, and leaves the capital to the word after it.
+_TAG_OPENINGS = ("[", "<", "(")
 # A few rows with a stray capital or mark do not give a set a style.
 _STRAY_SHARE = 0.02
 
@@ -57,27 +59,29 @@ class Restyler:
         for word, other in zip(own, heard, strict=True):
             if missing.punctuation and not (word.opening or word.closing):
                 word = word._replace(opening=other.opening, closing=other.closing)
-            if missing.capitals and self._is_cased and word.letters.islower():
+            is_tag = word.letters.startswith(_TAG_OPENINGS)
+            if missing.capitals and self._is_cased and word.letters.islower() and not is_tag:
                 cased = other.letters or self._usual.get(word.letters, word.letters)
                 cased = cased[:1].upper() + cased[1:] if opens else cased
                 word = word._replace(letters=cased if cased.lower() == word.letters else word.letters)
-            opens = bool(_SENTENCE_END.search(word.closing))
+            opens = bool(_SENTENCE_END.search(word.closing)) or (opens and is_tag)
             styled.append(word)
         return _write(styled)
 
     def _match(self, own: Sequence[_Word], read: Sequence[_Word]) -> list[_Word]:
         """For each of the label's words: the marks in its place, and its letters if the model heard it right."""
         matched: list[_Word] = []
-        others, opens = iter(read), True
+        others, opens, last_equal = iter(read), True, -1
         for kind, _, _ in align_tokens(*([word.letters.lower() for word in words] for words in (own, read))):
             other = _Word("", "", "") if kind == "delete" else next(others)
+            last_equal = len(matched) if kind == "equal" else last_equal
             if kind != "insert":
                 # The capital that opens one of the model's sentences says nothing of the word.
                 matched.append(other._replace(letters=other.letters if kind == "equal" and not opens else ""))
             opens = opens if kind == "delete" else bool(_SENTENCE_END.search(other.closing))
         # Wherever the model's last word fell, its last mark is the label's.
         last = max((at for at, word in enumerate(matched) if word.closing), default=None)
-        if last is not None and not any(word.letters for word in matched[last + 1 :]):
+        if last is not None and last >= last_equal:
             matched[last] = matched[last]._replace(closing="")
         matched[-1] = matched[-1]._replace(closing=read[-1].closing)
         return matched
@@ -87,13 +91,15 @@ def _words(text: str) -> list[_Word]:
     words: list[_Word] = []
     for token in mixed_tokens(text):
         word = _Word(*_WORD.fullmatch(token).groups())
-        if word.letters or not words:
+        if word.letters:
             words.append(word)
-        else:
+        elif words:
             words[-1] = words[-1]._replace(closing=words[-1].closing + word.closing)
     # A trailing-off is a sign of doubt, and no punctuation to learn.
     return [word._replace(closing="") if ".." in word.closing else word for word in words]
 
 
 def _write(words: Sequence[_Word]) -> str:
-    return regex.sub(r"(?<=[。，、！？：；]) ", "", join_tokens(map("".join, words)))
+    """No space follows a mark within a script that is written without spaces."""
+    text = join_tokens(map("".join, words))
+    return regex.sub(rf"(?<={_MARKS}) (?=(.))", lambda gap: "" if count_unspaced(gap[1]) else " ", text)
