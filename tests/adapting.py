@@ -3,10 +3,15 @@
 import torch
 from running import answer_logits, recipe_with, row_for, tone
 
+from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
+from eartune.data.general_audio import Spoken
+from eartune.decoding.waves import WaveDecoder
+from eartune.finetuning.anchoring import anchor_rows
 from eartune.models.adapt.parts import adapt, trainable
 from eartune.models.audio_encoder import AudioEncoder, EncoderInput
 from eartune.models.loading import compose_model, load_model
 from eartune.recipe.resolved import Resolved
+from eartune.training.anchor import Anchor
 from eartune.training.backward import accumulate
 from eartune.training.batches import make_batch
 from eartune.training.defaults import choose_parts
@@ -36,7 +41,26 @@ def backward(model, recipe):
     return float(accumulate(model, batch, AudioEncoder(model), recipe, 1.0).mean())
 
 
-def train(model, recipe, steps):
+def anchor_for(model):
+    """Made as a run makes it, on `WAVES`, and all of it in each step."""
+    base = WaveDecoder(model, Request("", (), TRANSCRIBE), training=True)
+    rows = anchor_rows(base, [Spoken(wave, "en", None, None) for wave in WAVES], SAMPLE_RATE, seed=0)
+    return Anchor(model, rows, sum(model.processor.cost(each.row) for each in rows), weight=1.0, seed=0)
+
+
+def anchor_loss(model, recipe, anchor):
+    model.zero_grad()
+    # Taken to be in training already, it stays without the dropout that some families have of their own.
+    model.eval().training = True
+    batch = anchor.batch(model, anchor.samples(0))
+    return float(accumulate(model, batch, AudioEncoder(model, training=True), recipe, anchor.position_weight).mean())
+
+
+def gradient_norm(module):
+    return float(torch.nn.utils.get_total_norm([each.grad for each in module.parameters() if each.grad is not None]))
+
+
+def train(model, recipe, steps, backward=backward):
     optimizer, losses = make_optimizer(model, recipe), []
     for group in optimizer.param_groups:
         group["lr"] = group["peak_lr"]

@@ -33,6 +33,7 @@ from sides.work import Work
 _ALIKE = {
     "prompt": TRANSCRIBE,
     "data.fold_case": False,
+    "keep.enabled": False,
     "encoder.train": "frozen",
     "lora.targets": "attention",
     "train.evaluations": 1,
@@ -97,7 +98,7 @@ def _set_up(work: Work, model: SpeechLM, recipe: Recipe) -> Context:
     """As `finetune` does, on rows that are read already and with no held-out set."""
     samples = {example.audio[0]: count for example, count in zip(work.examples, work.samples, strict=True)}
     inputs = RunInputs(
-        args=RunArgs(names=[], train=[], held_out={}, rival=None, recipe=recipe),
+        args=RunArgs(names=[], train=[], held_out={}, rival=None, keep=[], recipe=recipe),
         bases=list(work.model),
         rivals=[],
         splits=Splits([work.examples], [None], {}, samples),

@@ -8,7 +8,7 @@ from eartune.core.files import read_json, write_json_lines
 from eartune.data.read import read_examples
 from eartune.recipe.schema import Recipe
 from eartune.results.checks import Checks
-from eartune.runs.selection import check_selection, select_checkpoint
+from eartune.runs.selection import check_selection, retention, select_checkpoint
 from eartune.runs.splits import load_splits
 from eartune.tasks.registry import get_task
 from eartune.workflows import probe
@@ -81,12 +81,13 @@ def test_a_sound_run_has_none_of_those(finished):
 
 
 def test_a_guard_that_every_checkpoint_damages_is_a_warning():
-    def measure(split, weights):
-        after, verdict = (20, "worse") if split == "guard" else (5, "better")
+    def change(after, verdict):
         scores = {"baseline": {"value": 10}, "tuned": {"value": after, "higher_is_better": False}}
         return {**scores, "absolute": after - 10, "verdict": verdict, "identical": False}
 
-    check_selection(*select_checkpoint([1], measure, 0.15, False), 0.15, checks := Checks())
+    damaged = retention(change(20, "worse"), None, 0.15)
+    selection = select_checkpoint([1], lambda weights: change(5, "better"), lambda weights: damaged, ())
+    check_selection(selection, 0.15, checks := Checks())
     assert list(problems(checks)) == ["guard"]
 
 

@@ -136,7 +136,7 @@ def test_a_non_finite_step_is_not_applied_and_a_second_stops_the_run(job, tmp_pa
 
     def step(trainer, loaded, updater, position):
         if position.step + 1 in poisoned:
-            batch = loaded.batches[0][0]
+            batch = loaded[0].batch
             batch.fetched[0] = batch.fetched[0]._replace(tensor=batch.fetched[0].tensor * torch.nan, key=None)
         return real(trainer, loaded, updater, position)
 
@@ -296,7 +296,7 @@ def test_a_whisper_that_hears_worse_through_its_native_window_is_reported(publis
     write_json_lines(tmp_path / "train.json", rows[:2])
     write_json_lines(tmp_path / "dev.json", rows[-2:])
     sets = {"train": tmp_path / "train.json", "dev": tmp_path / "dev.json", "model": published["whisper"], "epochs": 1}
-    sets["settings"] = {"train.evaluations": 1}
+    sets["settings"] = {"train.evaluations": 1, "keep.enabled": False}
     assert details(eartune.finetune(**sets, out=tmp_path / "sound"), "training_window").startswith("passed")
     monkeypatch.setattr(Whisper, "encode", lambda model, waves: model.encoder([0 * wave for wave in waves], "padded"))
     assert "encoder.window=padded" in details(eartune.finetune(**sets, out=tmp_path / "planted"), "training_window")

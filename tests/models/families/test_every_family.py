@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from adapting import adapted, backward, disturb, logits
+from adapting import adapted, anchor_for, anchor_loss, backward, disturb, gradient_norm, logits, train
 from label_speed import brute_force
 from models.families.references import open_reference
 from running import (
@@ -53,6 +54,7 @@ if "logits_scaling" not in inspect.getsource(transformers.GraniteSpeechForCondit
     UNPACKABLE.add("granite_speech")
 WAVES = [tone(samples, seed) for seed, samples in enumerate((20_801, 5_000, 35_199))]
 TEXTS = ["one two three", "no", "seven eight"]
+ANCHORED = dict.fromkeys(("encoder_lr", "connector_lr", "llm_lr"), 5e-4)
 # Left frozen, whatever is asked.
 ROUTING = re.compile(r"\.(experts|gate|diarization_model|altup)\.")
 
@@ -144,16 +146,33 @@ def test_label_scores_equal_one_forward_for_each_label(model, requests):
         assert answer.scores == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize(("encoder", "llm"), [("lora", "full"), ("full", "lora")])
-def test_the_reference_is_the_base_and_leaves_the_model_as_it_was(folder, model, tmp_path, encoder, llm):
-    student, _ = adapted(folder, encoder_train=encoder, llm_train=llm)
-    student.save_reference(tmp_path / "base.safetensors")
-    base, own, trained = logits(model), logits(disturb(student)), trainable(student).keys()
-    assert distance(own, base) > 1e-2
-    with student.reference():
-        assert distance(logits(student), base) < 1e-5
-    assert torch.equal(logits(student), own)
-    assert trainable(student).keys() == trained
+def test_the_anchor_is_at_rest_on_the_base_and_draws_a_disturbed_model_back(folder):
+    student, recipe = adapted(folder, **ANCHORED)
+    anchor = anchor_for(student)
+    assert anchor_loss(student, recipe, anchor) == pytest.approx(0, abs=1e-6) and gradient_norm(student) < 1e-4
+    # Were the student its own teacher, it would have no loss here either.
+    disturbed = anchor_loss(disturb(student), recipe, anchor)
+    assert disturbed > 1e-4
+    assert all(gradient_norm(part) > 1e-4 for part in student.parts().values() if trainable(part))
+    assert train(student, recipe, 5, lambda model, recipe: anchor_loss(model, recipe, anchor))[-1] < 0.9 * disturbed
+
+
+def test_after_a_resume_the_teacher_is_still_the_base(folder, requests, tmp_path):
+    def start(evaluate):
+        model, recipe = adapted(folder, **ANCHORED, train_epochs=2, train_evaluations=2, train_tokens_per_pack=512)
+        example = TrainExample(requests[1], TEXTS[1], (len(WAVES[1]),), "here")
+        train_set, anchor = TrainSet(model, [example], [1], [None], vary_speed=False), anchor_for(model)
+        trainer = Trainer(model, train_set, AudioEncoder(model, training=True), recipe, anchor=anchor)
+        with suppress(KeyboardInterrupt):
+            trainer.train(Run(tmp_path), evaluate)
+        return model, recipe, trainer
+
+    def stop(step):
+        raise KeyboardInterrupt
+
+    (_, _, stopped), (model, recipe, resumed) = start(stop), start(lambda step: {})
+    assert (stopped.position.step, resumed.position.step) == (1, 2)
+    assert anchor_loss(model, recipe, resumed.anchor) == anchor_loss(model, recipe, stopped.anchor) > 1e-6
 
 
 def test_a_leak_between_packed_rows_sends_the_model_down_the_padded_path(family, folder, monkeypatch):

@@ -1,0 +1,65 @@
+"""Whisper tiny on real speech."""
+
+import numpy as np
+import pytest
+import torch
+from running import load
+from transformers import WhisperForConditionalGeneration, WhisperProcessor
+
+from eartune.audio.decode import load_audio
+from eartune.audio.joining import end_to_end
+from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
+from eartune.data.general_audio import Spoken, first_seconds
+from eartune.data.read import read_examples
+from eartune.decoding.waves import WaveDecoder
+from eartune.finetuning.keeping import _transcribes
+
+ASKED = Request("", (), TRANSCRIBE)
+
+
+@pytest.fixture(scope="module")
+def decoder(published):
+    return WaveDecoder(load(published["whisper"]), ASKED)
+
+
+def test_a_long_recording_is_read_as_transformers_reads_it(decoder, published, shared, monkeypatch):
+    examples = read_examples(shared / "data/librispeech/test.json")
+    clips = first_seconds((Spoken(load_audio(each.audio[0]), "en", None, None) for each in examples), 38)
+    speech = end_to_end([clip.wave for clip in clips])
+    # Transformers fills a short window's features with zeros, and not with silence, so two windows must be whole.
+    wave = np.pad(speech, (0, 60 * SAMPLE_RATE - len(speech)))
+    theirs, prompts = WhisperForConditionalGeneration.from_pretrained(published["whisper"], dtype=torch.float32), []
+    processor = WhisperProcessor.from_pretrained(published["whisper"])
+    inputs = processor(
+        wave,
+        sampling_rate=SAMPLE_RATE,
+        truncation=False,
+        padding="longest",
+        return_attention_mask=True,
+        return_tensors="pt",
+    )
+    theirs.model.decoder.register_forward_pre_hook(
+        lambda module, _, named: prompts.append(named["input_ids"][0].tolist()), with_kwargs=True
+    )
+    options = {"return_timestamps": True, "return_segments": True, "condition_on_prev_tokens": True, "temperature": 0.0}
+    (segments,) = theirs.generate(**inputs, language="en", task="transcribe", **options)["segments"]
+
+    rows, write = [], decoder.write
+    monkeypatch.setattr(decoder, "write", lambda own, clips: rows.extend(own) or write(own, clips))
+    (found,) = decoder.read_in_turn([wave], ["en"])
+    spoken = [each["tokens"] for each in segments if each["start"] * SAMPLE_RATE < len(speech)]
+    assert found[: len(spoken)] == [processor.decode(tokens, skip_special_tokens=True).strip() for tokens in spoken]
+    assert segments[len(spoken) - 1]["end"] > 35
+    assert len(rows) > 1 and rows[1].context > 20
+    assert [row.prompt for row in rows[:2]] == [prompt for prompt in prompts if len(prompt) > 1][:2]
+
+
+def test_silence_has_no_segments(decoder):
+    assert decoder.read_in_turn([np.zeros(5 * SAMPLE_RATE, np.float32), np.zeros(0, np.float32)], ["en", None]) == [
+        [],
+        [],
+    ]
+
+
+def test_whisper_passes_the_probe_for_the_built_in_audio_and_a_random_model_does_not(decoder, tiny_whisper):
+    assert _transcribes(decoder.model, ASKED) and not _transcribes(load(tiny_whisper), ASKED)
