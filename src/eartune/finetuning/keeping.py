@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from eartune.audio.decode import load_audio
-from eartune.core.errors import UsageError
+from eartune.core.errors import EartuneError, UsageError
 from eartune.core.progress import say
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
 from eartune.data.general_audio import Spoken, first_seconds, from_rows
@@ -77,16 +77,18 @@ def anchor_seconds(recipe: Resolved, schedule: Schedule) -> float:
 
 
 class Keeper:
-    """Make it while the model is still the base. `swept` says that a search chose the run's prompt."""
+    """Make it while the model is still the base."""
 
-    def __init__(self, model: SpeechLM, inputs: RunInputs, recipe: Resolved, swept: bool) -> None:
+    def __init__(self, model: SpeechLM, inputs: RunInputs, recipe: Resolved) -> None:
         self._model, self._inputs, self._recipe = model, inputs, recipe
-        self._asked = _request(model, recipe, inputs.task.transcribes and not swept)
+        self._asked = _request(model, recipe, inputs.task.transcribes)
         self._longest = longest_window(model)
         given, seconds = inputs.splits.keep, self._longest / SAMPLE_RATE
         self._audio = from_rows(given, seconds) if given else built_in()
         say("Preparing general audio." if given else "Preparing the built-in general audio, which is synthetic.")
-        held_out = self._known(self._audio.held_out)
+        if not (held_out := list(self._known(self._audio.held_out))):
+            cause = "the model has none of this audio's languages."
+            raise EartuneError(f"{cause} Give --keep audio that it can transcribe.", given[0].file)
         with full_precision(model):
             self._stand_in = StandIn(WaveDecoder(model, self._asked), held_out, self._own_clips(), seconds)
         self._readings: dict[str, list[Reading]] = {}

@@ -77,9 +77,9 @@ def set_up(
     prepare_model(model, train_set, recipe)
     with as_if_sharded(model, ranks.sharded):
         recipe = recipe.with_defaults({"train.tokens_per_pack": fit_pack_size(model, train_set, recipe)})
-    trainer, encoder = make_trainer(model, train_set, recipe, ranks)
     # From here on the baseline too is decoded under the limits that the tuned model will have.
     model.info = trained_info(model, train_set, recipe, chosen_prompt or task.default_prompt(splits.train))
+    trainer, encoder = make_trainer(model, train_set, recipe, ranks)
     seconds = time.perf_counter() - started
     predictor, held_out = Predictor(model, recipe, task, encoder), HeldOut(splits, task, chosen_prompt is not None)
     held_out.require_fit(predictor, checks)

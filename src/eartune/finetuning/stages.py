@@ -66,8 +66,8 @@ def begin(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks: Rank
         cause = f"{needs}, and this disk has room for {workload['free_disk_gb']:.1f} GB."
         raise EartuneError(f"{cause} Free some space, or choose another --out.", run.folder)
     if context.recipe.keep.enabled:
-        context.keeper = Keeper(model, inputs, context.recipe, sweep is not None)
-    coordinator.send("prepare", context.recipe, context.trainer.train_set)
+        context.keeper = Keeper(model, inputs, context.recipe)
+    coordinator.send("prepare", context.recipe, context.trainer.train_set, model.info)
     context.predictor.distribute = coordinator.distribute
     # Only now is the folder taken, so that after a failure up to here the settings can change under the same --out.
     run.begin(fingerprints, inputs.bases, inputs.args.recipe, context.recipe, sweep)

@@ -47,11 +47,11 @@ class Timestamps:
 
     def write(self, segments: Sequence[tuple[float, list[int], float]], cut_off: float | None) -> list[int]:
         """From each segment's start, tokens and end. Speech that the window cuts off gets its start and no text."""
-        target = [each for start, text, end in segments for each in (self._token(start), *text, self._token(end))]
+        target = [each for start, text, end in segments for each in (self.token(start), *text, self.token(end))]
         if not target:
             return [self.zero, self.terminator]
         target[0] = min(target[0], self.zero + _LATEST_FIRST_TICK)
-        return [*target, *([] if cut_off is None else [self._token(cut_off)]), self.terminator]
+        return [*target, *([] if cut_off is None else [self.token(cut_off)]), self.terminator]
 
     def read(self, tokens: list[int]) -> tuple[list[list[int]], float | None]:
         """Each finished segment's tokens, and the second at which to go on if the window's end was not reached."""
@@ -83,5 +83,5 @@ class Timestamps:
         logits[:, :zero].masked_fill_(wants_time[:, None], -torch.inf)
         return logits
 
-    def _token(self, seconds: float) -> int:
+    def token(self, seconds: float) -> int:
         return self.zero + min(round(seconds / TICK_SECONDS), TICKS - 1)

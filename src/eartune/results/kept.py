@@ -67,7 +67,8 @@ def _errors(name: Aspect, metric: str, pairs: Pairs, tolerance: float, points: f
     before, tokens, after, _ = counts.T
     baseline, tuned, chance = 100 * np.array([before.sum(), after.sum(), _spread(after - before)]) / tokens.sum()
     limit = baseline + max(tolerance * baseline, _STANDARD_ERRORS * chance, points)
-    yield _measure(name, metric, baseline, tuned, None if baseline > _USELESS else limit, len(pairs))
+    is_useless = baseline > _USELESS and name != "dev clips joined"
+    yield _measure(name, metric, baseline, tuned, None if is_useless else limit, len(pairs))
 
 
 def _spread(changes: np.ndarray) -> float:

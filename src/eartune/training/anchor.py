@@ -32,7 +32,7 @@ class AnchorRow(NamedTuple):
 
 @torch.no_grad()
 def ask_teacher(model: SpeechLM, row: TokenRow, encoded: Tensor) -> Teacher:
-    """By the very pass that training takes, so that a model that has not moved has no loss."""
+    """By the very pass that training takes, so that only what training changes, and any dropout, makes a loss."""
     states, head = supervised_states(model.eval(), make_batch(model, [row], []), [encoded])
     with model.compute.autocast():
         odds = head(states).softmax(-1)

@@ -149,8 +149,22 @@ def render(
         ]
         is_cut = window.cut_off and spans[-1][0] * SAMPLE_RATE < window.samples
         row = replace(times.timed(row), target=times.write(segments, spans[-1][0] if is_cut else None))
-    previous = join_pieces(examples[index].target for index in window.previous)
-    row = times.after(processor.answer_ids(request, previous)[:-1], row)
+    row = times.after(_previous_text(processor, [examples[index] for index in window.previous], window.timed), row)
     import os
 
     return Rendered(row.from_start() if any(texts) and os.environ.get("X_LANG") else row, wave)
+
+
+def _previous_text(processor: Processor, examples: Sequence[TrainExample], timed: bool) -> list[int]:
+    """Runtimes pass on what the model wrote, timestamps included."""
+    times, start = processor.timestamps, 0.0
+    tokens: list[int] = []
+    for example in examples:
+        text, seconds = (
+            processor.answer_ids(example.request, example.target)[:-1],
+            example.clip_lengths[0] / SAMPLE_RATE,
+        )
+        start = start if start + seconds <= processor.window_seconds else 0.0
+        tokens += [times.token(start), *text, times.token(start + seconds)] if times and timed and text else text
+        start += seconds
+    return tokens

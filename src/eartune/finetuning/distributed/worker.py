@@ -61,8 +61,10 @@ class Worker:
         self._model, self._encoder = open_bases(bases, recipe), None
         self._ranks.all_gather(None)
 
-    def prepare(self, recipe: Resolved, train_set: TrainSet) -> None:
+    def prepare(self, recipe: Resolved, train_set: TrainSet, info: ModelInfo) -> None:
         prepare_model(self._model, train_set, recipe)
+        # It limits the windows, which every rank must plan alike.
+        self._model.info = info
         self._trainer, self._encoder = make_trainer(self._model, train_set, recipe, self._ranks)
 
     def train(self, run: Run, train_set: TrainSet, anchor: Anchor | None) -> None:
