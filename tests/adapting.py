@@ -44,7 +44,7 @@ def backward(model, recipe):
 def anchor_for(model):
     """Made as a run makes it, on `WAVES`, and all of it in each step."""
     base = WaveDecoder(model, Request("", (), TRANSCRIBE), training=True)
-    rows = anchor_rows(base, [Spoken(wave, "en", None, None) for wave in WAVES], SAMPLE_RATE, seed=0)
+    rows = anchor_rows(base, [Spoken(wave, "en", None) for wave in WAVES], SAMPLE_RATE, seed=0)
     return Anchor(model, rows, sum(model.processor.cost(each.row) for each in rows), weight=1.0, seed=0)
 
 

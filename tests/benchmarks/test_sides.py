@@ -15,8 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from eartune.core.records import Request
-from eartune.training.examples import TrainExample, TrainSet
-from eartune.training.examples import Sample
+from eartune.training.examples import Sample, TrainExample, TrainSet
 
 EXACT = {"dtype": "float32", "encoder.window": "padded"}
 

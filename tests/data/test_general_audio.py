@@ -32,6 +32,6 @@ def test_too_few_clips_to_hold_any_out_are_refused(examples_of):
 
 
 def test_no_more_is_read_than_is_asked_for():
-    clips = iter([Spoken(np.zeros(SAMPLE_RATE), None, None, str(index)) for index in range(5)])
+    clips = iter([Spoken(np.zeros(SAMPLE_RATE), None, str(index)) for index in range(5)])
     assert len(first_seconds(clips, 2.5)) == 3 and next(clips).text == "3"
     assert len(first_seconds(clips, 60)) == 1

@@ -24,7 +24,7 @@ def decoder(published):
 
 def test_a_long_recording_is_read_as_transformers_reads_it(decoder, published, shared, monkeypatch):
     examples = read_examples(shared / "data/librispeech/test.json")
-    clips = first_seconds((Spoken(load_audio(each.audio[0]), "en", None, None) for each in examples), 38)
+    clips = first_seconds((Spoken(load_audio(each.audio[0]), "en", None) for each in examples), 38)
     speech = end_to_end([clip.wave for clip in clips])
     # Transformers fills a short window's features with zeros, and not with silence, so two windows must be whole.
     wave = np.pad(speech, (0, 60 * SAMPLE_RATE - len(speech)))

@@ -1,67 +1,50 @@
+"""The built-in general audio."""
+
+import subprocess
 import sys
+from collections import Counter
 from itertools import islice
+from pathlib import Path
 
-import huggingface_hub
 import numpy as np
-import pytest
-from huggingface_hub.errors import LocalEntryNotFoundError
 
-from eartune.core.cache import Cache
-from eartune.core.errors import EartuneError
-from eartune.core.records import SAMPLE_RATE
-from eartune.synthesis import general_speech
-from eartune.synthesis.general_speech import LANGUAGES, built_in
-from eartune.text.normalizers import get_normalizer
+from eartune.core.files import read_json_lines
+from eartune.core.records import TRANSCRIBE, Request
+from eartune.decoding.waves import WaveDecoder
+from eartune.evaluation.stand_in import transcribe
+from eartune.models.loading import load_model
+from eartune.recipe.schema import Recipe
+from eartune.synthesis.general_speech import FOLDER, built_in
+from eartune.text.align import align_words
 
-
-@pytest.fixture(autouse=True)
-def plain_install(monkeypatch, tmp_path):
-    """With no Piper and an empty cache. No line is spoken ahead of its use."""
-    monkeypatch.setitem(sys.modules, "piper", None)
-    monkeypatch.setenv("EARTUNE_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(general_speech, "prefetch", map)
+SENTENCES = Path(__file__).parents[2] / "scripts/general_sentences"
 
 
-def go_offline(patch):
-    def unreachable(*names):
-        raise LocalEntryNotFoundError("There is no connection.")
-
-    patch.setattr(huggingface_hub, "hf_hub_download", unreachable)
-
-
-def first_waves():
-    return [clip.wave for clip in islice(built_in().held_out, 2)]
+def test_every_sentence_is_spoken_once_and_none_is_both_anchor_and_held_out():
+    spoken = [row["text"] for name in ("anchor", "held-out") for row in read_json_lines(FOLDER / f"{name}.json")]
+    written = [line for file in SENTENCES.glob("*.txt") for line in file.read_text(encoding="utf-8").splitlines()]
+    assert sorted(spoken) == sorted(set(written))
 
 
-def same(waves, others):
-    return all(np.array_equal(*pair) for pair in zip(waves, others, strict=True))
+def test_any_opening_of_the_anchor_has_every_language():
+    counts = Counter(row["lang"] for row in read_json_lines(FOLDER / "anchor.json")[:32])
+    assert len(counts) == 9 and counts.most_common(1)[0][0] == "en"
 
 
-def test_lines_are_spoken_without_piper_cached_for_use_offline_and_mended(published, monkeypatch):
-    spoken = first_waves()
-    assert all(wave.dtype == np.float32 and len(wave) > SAMPLE_RATE and wave.std() > 1e-3 for wave in spoken)
-    files = {file: file.read_bytes() for file in Cache("general").files()}
-    assert len(files) == 2
-    with monkeypatch.context() as patch:
-        go_offline(patch)
-        assert same(first_waves(), spoken)
-    cut, emptied = files
-    cut.write_bytes(files[cut][: len(files[cut]) // 2])
-    emptied.write_bytes(b"")
-    assert same(first_waves(), spoken) and all(file.read_bytes() == whole for file, whole in files.items())
+def test_it_needs_no_synthesizer_and_sounds_the_same_in_every_process(tmp_path):
+    program = f"""if True:
+        import sys, numpy
+        sys.modules.update(piper=None, onnx=None, onnxruntime=None, huggingface_hub=None)
+        from eartune.synthesis.general_speech import built_in
+        numpy.save({str(tmp_path / "clip.npy")!r}, next(iter(built_in().anchor)).wave)"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "clip.npy"), next(iter(built_in().anchor)).wave)
 
 
-def test_with_no_voices_and_no_cache_the_error_names_the_ways_out(monkeypatch):
-    go_offline(monkeypatch)
-    with pytest.raises(EartuneError, match=r"once with a connection.*--keep.*keep\.enabled=false"):
-        first_waves()
-
-
-def test_no_held_out_sentence_anchors_and_any_opening_has_every_language(monkeypatch):
-    monkeypatch.setattr(general_speech._Speaker, "_clip", lambda speaker, line: line)
-    audio, normalize = built_in(), get_normalizer()
-    anchor, held_out = list(audio.anchor), list(audio.held_out)
-    assert len({normalize(line.text) for line in anchor + held_out}) == len(anchor) + len(held_out)
-    assert audio.synthetic and all(line.phonemes for line in anchor + held_out)
-    for lines in (held_out, anchor[: len(anchor) // 5]):
-        assert {line.language for line in lines} == set(LANGUAGES)
+def test_whisper_hears_in_each_clip_what_its_row_says(published):
+    # From the second file, and so not at the start of one.
+    clips = [clip for clip in islice(built_in().held_out, 45, 60) if clip.language == "en"][:4]
+    decoder = WaveDecoder(load_model(published["whisper"], Recipe()), Request("", (), TRANSCRIBE))
+    for clip, (text, language) in zip(clips, transcribe(decoder, clips), strict=True):
+        assert language == "en"
+        assert np.mean([kind == "equal" for kind, _, _ in align_words(clip.text, text)]) > 0.6

@@ -20,8 +20,7 @@ from eartune.models.loading import load_model
 from eartune.training import backward
 from eartune.training.backward import accumulate
 from eartune.training.batches import load_batch, make_batch
-from eartune.training.examples import TrainExample
-from eartune.training.examples import Sample
+from eartune.training.examples import Sample, TrainExample
 
 
 def request_of(example):

@@ -3,9 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eartune.core.records import Request
-from eartune.training.examples import TrainExample, TrainSet
+from eartune.training.examples import Sample, TrainExample, TrainSet
 from eartune.training.schedule import Schedule, balance, fill, into_packs
-from eartune.training.examples import Sample
 
 COSTS = st.lists(st.integers(1, 300), max_size=200)
 

@@ -17,7 +17,7 @@ from recordings import record
 import eartune
 from eartune.audio import caches, files
 from eartune.audio.decode import load_audio, write_audio
-from eartune.core.cache import Cache, CacheError
+from eartune.core.cache import CacheError
 from eartune.core.files import write_json_lines
 from eartune.core.fingerprint import fingerprint
 from eartune.core.records import AudioRef
@@ -181,11 +181,9 @@ def test_the_verb_shows_and_clears_only_what_eartune_wrote(root, sources, cli):
     for name in (f"decoded/.{digest}.flac.7.partial", f"encoder/{digest}/ab/{digest}.7"):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text("the scratch of an earlier release")
-    with Cache("general").writing(root / f"general/{digest}.flac") as scratch:
-        scratch.write_text("a line of the built-in audio")
     size = sum(file.stat().st_size for file in files_in(root))
     names = ("notes.txt", "bases/a", "decoded/talk.flac", "encoder/mine/ab/model.safetensors", "unpacked/ab/talk.wav")
-    for file in (foreign := {root / name for name in (*names, "general/talk.flac")}):
+    for file in (foreign := {root / name for name in names}):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("mine")
     (root / "unpacked/cd").symlink_to(linked := root.with_name("linked"))

@@ -13,7 +13,7 @@ from typing import Literal
 from eartune.core.files import cache_folder, is_scratch, remove_abandoned
 from eartune.core.fingerprint import fingerprint
 
-CacheName = Literal["encoder", "decoded", "unpacked", "general"]
+CacheName = Literal["encoder", "decoded", "unpacked"]
 
 # The user may keep other things in the same folder, so only paths of these forms are ever counted or removed.
 _DIGEST, _SCRATCH = "[0-9a-f]{32}", r"(\.\d+\.partial)?"
@@ -21,7 +21,6 @@ OWN_PATHS: dict[CacheName, re.Pattern[str]] = {
     "encoder": re.compile(rf"{_DIGEST}/[0-9a-f]{{2}}/{_DIGEST}\.(safetensors|\d+)|eartune\.(size|lock)"),
     "decoded": re.compile(rf"\.?{_DIGEST}\.(flac|digest){_SCRATCH}"),
     "unpacked": re.compile(rf"[0-9a-f]{{2}}/\.?{_DIGEST}\.\w+{_SCRATCH}"),
-    "general": re.compile(rf"{_DIGEST}\.flac"),
 }
 _DAY_SECONDS = 24 * 3600
 

@@ -21,11 +21,10 @@ _PIECE_SECONDS, _FEWEST_PIECES = 15.0, 5
 
 
 class Spoken(NamedTuple):
-    """A clip in memory. Clips of one `speaker` may be joined."""
+    """A clip in memory."""
 
     wave: np.ndarray
     language: str | None
-    speaker: str | None
     text: str | None
 
 
@@ -71,5 +70,4 @@ def first_seconds(clips: Iterable[Spoken], seconds: float, label: str | None = N
 
 
 def _load(pieces: Sequence[tuple[AudioRef, Example, str | None]]) -> Iterator[Spoken]:
-    # A shuffled sample has few clips of any one speaker, so they are joined whoever speaks.
-    return prefetch(lambda piece: Spoken(load_audio(piece[0]), piece[1].language, None, piece[2]), pieces)
+    return prefetch(lambda piece: Spoken(load_audio(piece[0]), piece[1].language, piece[2]), pieces)

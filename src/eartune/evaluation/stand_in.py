@@ -1,6 +1,6 @@
 """Held-out general audio, read as users will have a model read it. It stands in for all that a run does not test."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
@@ -14,7 +14,7 @@ from eartune.decoding.waves import WaveDecoder
 from eartune.results.kept import Kind, Reading
 from eartune.text.join import join_pieces
 
-_CLIP_SECONDS, _LONG_SECONDS, _LONG_RECORDINGS = 14, 80, 2
+_JOINED_SECONDS, _LONG_SECONDS = 150, 90
 _NON_SPEECH_SECONDS = (2, 5, 10, 30, 3, 8, 15, 5)
 _CLIPS_AT_ONCE = 48
 
@@ -28,18 +28,20 @@ class StandIn:
         self.model_labelled = any(clip.text is None for clip in clips)
         clips = list(_labelled(base, clips))
         main = Counter(clip.language for clip in clips).most_common(1)[0][0]
-        # Whisper takes as long over one word as over a window, and short clips have too few words to tell.
         self._clips: list[tuple[Kind, Spoken]] = [
-            ("general" if clip.language == main else "languages", clip)
-            for clip in _joined(clips, min(_CLIP_SECONDS, longest) if base.timestamps else 0)
+            ("general" if clip.language == main else "languages", clip) for clip in clips
         ]
         silent = [round(min(seconds, longest) * SAMPLE_RATE) for seconds in _NON_SPEECH_SECONDS]
         waves = [non_speech(count, seeded(0, 8, at)) for at, count in enumerate(silent)]
-        self._recordings: list[tuple[Kind, Spoken]] = [("non_speech", Spoken(wave, main, None, "")) for wave in waves]
-        general, seconds = [clip for clip in clips if clip.language == main], _LONG_SECONDS
-        for kind, sources in (("long", general), ("own_long", own)):
-            taken = [clip._replace(speaker=None) for clip in first_seconds(sources, _LONG_RECORDINGS * seconds)]
-            self._recordings += [(kind, each) for each in _joined(taken, seconds + 10 if base.timestamps else longest)]  # type: ignore[misc]
+        self._recordings: list[tuple[Kind, Spoken]] = [("non_speech", Spoken(wave, main, "")) for wave in waves]
+        sources: dict[Kind, Sequence[Spoken]] = {
+            "long": [clip for clip in clips if clip.language == main],
+            "own_long": own,
+        }
+        for kind, source in sources.items():
+            # A model without timestamps is given as much as it takes at once, where it might stop early.
+            joined = _joined(first_seconds(source, _JOINED_SECONDS), _LONG_SECONDS if base.timestamps else longest)
+            self._recordings += [(kind, each) for each in joined]
 
     def read(self, decoder: WaveDecoder) -> list[Reading]:
         whole = self._clips if decoder.timestamps else self._clips + self._recordings
@@ -84,13 +86,12 @@ def _labelled(base: WaveDecoder, clips: Sequence[Spoken]) -> Iterator[Spoken]:
 
 
 def _joined(clips: Sequence[Spoken], seconds: float) -> Iterator[Spoken]:
-    """Neighbours with one language and speaker, up to this length."""
-    groups: dict[object, list[list[Spoken]]] = defaultdict(lambda: [[]])
+    """Neighbours, up to this length."""
+    groups: list[list[Spoken]] = []
     for clip in clips:
-        own = groups[clip.language, clip.speaker]
-        if own[-1] and len(end_to_end([each.wave for each in (*own[-1], clip)])) > seconds * SAMPLE_RATE:
-            own.append([])
-        own[-1].append(clip)
-    for group in (group for own in groups.values() for group in own):
+        if not groups or len(end_to_end([each.wave for each in (*groups[-1], clip)])) > seconds * SAMPLE_RATE:
+            groups.append([])
+        groups[-1].append(clip)
+    for group in groups:
         text = join_pieces(clip.text or "" for clip in group)
         yield group[0]._replace(wave=end_to_end([clip.wave for clip in group]), text=text)

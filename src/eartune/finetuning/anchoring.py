@@ -1,6 +1,5 @@
 """Makes the anchor: general audio is joined into windows of every kind, and the base is asked about each."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +20,7 @@ from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import EncoderInput
 from eartune.training.anchor import AnchorRow, ask_teacher
 
-_JOINED_SHARE, _TIMED_SHARE, _PREVIOUS_SHARE, _NON_SPEECH_SHARE = float(os.environ.get("X_AJOIN", 0.5)), 0.5, 0.3, 0.08
+_JOINED_SHARE, _TIMED_SHARE, _PREVIOUS_SHARE, _NON_SPEECH_SHARE = 0.5, 0.5, 0.3, 0.08
 _WINDOWS_AT_ONCE = 32
 
 

@@ -1,6 +1,5 @@
 """What a run does so that the model keeps what its base could do."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -30,7 +29,7 @@ from eartune.training.schedule import Schedule
 from eartune.training.windows import longest_window
 
 # The anchor's audio is heard about this often, which saves asking the base about more. It is held in memory.
-_TURNS, _FEWEST_SECONDS, _MOST_SECONDS = float(os.environ.get("X_TURNS", 2)), 300, 3600
+_TURNS, _FEWEST_SECONDS, _MOST_SECONDS = 2, 300, 3600
 _OWN_CLIPS = 200
 
 
@@ -85,7 +84,6 @@ class Keeper:
         self._longest = longest_window(model)
         given, seconds = inputs.splits.keep, self._longest / SAMPLE_RATE
         self._audio = from_rows(given, seconds) if given else built_in()
-        say("Preparing general audio." if given else "Preparing the built-in general audio, which is synthetic.")
         if not (held_out := list(self._known(self._audio.held_out))):
             cause = "the model has none of this audio's languages."
             raise EartuneError(f"{cause} Give --keep audio that it can transcribe.", given[0].file)
@@ -151,5 +149,5 @@ class Keeper:
                 asked = replace(self._asked, language=row.language or self._recipe.language)
                 language = self._model.processor.with_stand_in(asked, self._recipe.language).language
                 if not clips or language == clips[0].language:
-                    clips.append(Spoken(load_audio(row.audio[0]), language, None, inputs.task.target(row)))
+                    clips.append(Spoken(load_audio(row.audio[0]), language, inputs.task.target(row)))
         return clips

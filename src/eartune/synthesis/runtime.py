@@ -16,11 +16,12 @@ _NOISE_LENGTH = 65_537
 
 def require_extra() -> None:
     try:
-        import_module("piper")
+        for package in ("piper", "onnx", "onnxruntime"):
+            import_module(package)
     except ImportError as error:
         raise EartuneError(
             "Speech synthesis needs piper-tts, which is optional because it is GPL. "
-            "Install eartune with its `synth` or `all` extra, or run: pip install piper-tts"
+            "Install eartune with its `synth` or `all` extra, or run: pip install piper-tts onnx"
         ) from error
 
 

@@ -9,7 +9,6 @@ _HOLDS: dict[CacheName, str] = {
     "encoder": "the output of frozen encoders",
     "decoded": "long compressed files, decoded",
     "unpacked": "audio from parquet files and archives",
-    "general": "the built-in general audio",
 }
 
 

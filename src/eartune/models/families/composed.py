@@ -22,14 +22,11 @@ from eartune.models.chat import ChatProcessor
 from eartune.models.device import Compute
 from eartune.models.layers.attention import accept_layouts
 from eartune.models.layers.connectors import CONNECTORS
-from eartune.models.layers.whisper_encoder import SAMPLES_PER_FRAME, WindowedEncoder, count_frames
+from eartune.models.layers.whisper_encoder import MEMORY_STRIDE, SAMPLES_PER_FRAME, WindowedEncoder, count_frames
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import load_companion, load_pretrained, load_tensors
 from eartune.models.tensor_file import save_tensors
 from eartune.recipe.schema import ConnectorKind, Recipe, Window
-
-# Attending to every tenth position of the padding gives nearly the same features, for a fraction of the attention.
-_MEMORY_STRIDE = 10
 
 
 @dataclass(frozen=True)
@@ -91,7 +88,7 @@ class Composed(SpeechLM):
     def update_padding_memory(self, waves: Sequence[Tensor], step: int) -> None:
         # Once only: the connector learns on these features, and the model is always run with them.
         if step == 0 and self.untrained:
-            self.encoder.remember(waves, _MEMORY_STRIDE)
+            self.encoder.remember(waves, MEMORY_STRIDE)
 
     def encode(self, waves: Sequence[Tensor]) -> list[Tensor]:
         if self.architecture.window == "llama_cpp":

@@ -21,7 +21,7 @@ from eartune.models.device import Compute
 from eartune.models.families.languages import find_language, language_code, no_such_language
 from eartune.models.layers.attention import Layout, Segments, accept_layouts
 from eartune.models.layers.kv_cache import Prefill, Step
-from eartune.models.layers.whisper_encoder import WindowedEncoder, count_frames, keys_with_memory
+from eartune.models.layers.whisper_encoder import MEMORY_STRIDE, WindowedEncoder, count_frames, keys_with_memory
 from eartune.models.pack import Pack
 from eartune.models.processor import Processor
 from eartune.models.speech_lm import SpeechLM
@@ -149,7 +149,7 @@ class Whisper(SpeechLM):
 
     def update_padding_memory(self, waves: Sequence[Tensor], step: int) -> None:
         if step == 0 or (step % _STEPS_BETWEEN_MEMORIES == 0 and trainable(self.encoder)):
-            self.encoder.remember(waves)
+            self.encoder.remember(waves, MEMORY_STRIDE)
 
     def padding_memory(self) -> dict[str, Tensor]:
         buffers = self.encoder.memory.named_buffers("memory") if self.encoder.memory else ()

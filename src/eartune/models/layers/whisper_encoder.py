@@ -21,6 +21,8 @@ from eartune.recipe.schema import Window
 SAMPLES_PER_FRAME = 320
 # Half a second of real padding, which does depend on how the clip ends.
 TAIL_FRAMES = 25
+# Attending to every tenth position of the padding gives nearly the same features, for a fraction of the attention.
+MEMORY_STRIDE = 10
 
 
 def count_frames(samples: int) -> int:
