@@ -85,9 +85,10 @@ def last_weights(run):
     return load_file(run / f"checkpoints/step-{len(read_json(run / 'report.json')['curves']['loss'])}.safetensors")
 
 
-def test_an_anchored_run_gains_and_keeps_without_going_back(anchored, data, tmp_path):
+def test_an_anchored_run_gains_and_keeps_with_no_candidate_turned_down(anchored, data, tmp_path):
     report = read_json(anchored / "report.json")
-    assert report["verdict"]["exported"] and report["dev"]["tuned"]["value"] < 20 and not report["curves"]["blends"]
+    assert report["verdict"]["exported"] and report["dev"]["tuned"]["value"] < 20
+    assert "Passed over" not in details(report, "kept")
     kept = report["kept"]
     assert (kept["source"], kept["synthetic"], kept["model_labelled"], kept["specialized"]) == ("keep", *[False] * 3)
     assert {"general speech", "silence", "dev clips joined"} <= measures(report).keys()

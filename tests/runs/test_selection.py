@@ -91,6 +91,20 @@ def test_when_no_gain_passes_the_best_on_dev_is_returned_with_what_it_lost(passe
     assert details(selection)["kept"].startswith("warning: The best checkpoint on dev is past the limit for: punct")
 
 
+@pytest.mark.parametrize(
+    ("cost_of_base", "safe_from", "checked"),
+    [
+        (2, 0, ["step-3-base25"]),
+        (2, 0.5, ["step-3-base25", "step-3-base50"]),
+        (20, 0, ["step-3"]),
+    ],
+)
+def test_the_first_step_back_is_taken_unasked_only_if_it_is_nearly_free(cost_of_base, safe_from, checked):
+    landscape = Landscape(lambda name, back: back >= safe_from, cost_of_base=cost_of_base)
+    assert landscape.select(prefers_base=True).chosen.name == checked[-1]
+    assert landscape.checked == checked
+
+
 def test_a_specialized_run_takes_the_best_on_dev_and_only_measures_it():
     selection = (landscape := Landscape(lambda name, back: name != "step-3")).select(searches=False)
     assert landscape.checked == [selection.chosen.name] == ["step-3"]

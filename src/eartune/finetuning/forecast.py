@@ -124,8 +124,8 @@ def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_byt
     model, held_out = context.model, context.inputs.splits.held_out
     each = {split: dev * _work(context, rows) / _work(context, held_out["dev"]) for split, rows in held_out.items()}
     steps = len(context.trainer.evaluation_steps)
-    # Their average is a candidate too.
-    candidates, guard = steps + (steps > 1), each.get("guard", 0.0)
+    # Their average is a candidate too, and so is the first step back to the base.
+    candidates, guard = steps + (steps > 1) + context.recipe.keep.gates, each.get("guard", 0.0)
     # The export is written, and then loaded again.
     seconds = {"start": context.ready_at - context.inputs.started, "export": 2 * model.loading_seconds, **seconds}
     seconds |= {"candidates": candidates * dev + guard, "checks": dev * _ROWS_OF_CHECKS / len(held_out["dev"])}

@@ -155,6 +155,7 @@ def select(context: Context) -> Selection:
         check if guarded or keeper else None,
         BASE_WEIGHTS if context.can_return_to_base else (),
         searches=not context.recipe.keep.specialize,
+        prefers_base=context.recipe.keep.gates,
     )
     chosen = selection.chosen
     check_selection(selection, tolerance, context.inputs.checks)

@@ -12,7 +12,9 @@ from eartune.results.types import Comparison
 from eartune.runs.averaging import AVERAGED_CHECKPOINTS, Weights, evenly, in_words, name_of, towards_base
 
 # Tried in turn. On the way back, a model sheds its damage sooner than its gain.
-BASE_WEIGHTS = (0.2, 0.35, 0.5, 0.75)
+BASE_WEIGHTS = (0.3, 0.5, 0.75)
+# The first step back is worth it if it keeps this share of the gain.
+_NEARLY = 0.9
 
 
 class Retention(NamedTuple):
@@ -84,10 +86,12 @@ def select_checkpoint(
     check: Callable[[Weights], Retention] | None,
     base_weights: Sequence[float] = BASE_WEIGHTS,
     searches: bool = True,
+    prefers_base: bool = False,
 ) -> Selection:
     """The best on dev that has lost nothing, or else the best on dev. Without `searches`, that is only measured.
 
-    The candidates are the checkpoints, their average, and the way back from the best of those to the base.
+    The candidates are the checkpoints, their average, and the way back from the best of those to the base. The
+    check misses some damage, so with `prefers_base` the first step back is taken whenever it costs little.
     """
     tried = [Candidate({step: 1.0}, on_dev({step: 1.0})) for step in steps]
     gaining = [each.step for each in rank(tried) if each.gain > 0]
@@ -101,14 +105,20 @@ def select_checkpoint(
         checked[in_words(weights)] = found = check(weights)
         return not found.lost
 
-    chosen = best
-    if check and best.gain > 0 and not passes(best.weights) and searches:
+    chosen, way_back = best, [towards_base(best.weights, weight) for weight in base_weights]
+    if prefers_base and way_back and best.gain > 0:
+        tried.append(first := Candidate(way_back[0], on_dev(way_back[0])))
+        if first.gain >= _NEARLY * best.gain:
+            # If this fails, so would all that lie further from the base.
+            chosen, way_back, others = first, way_back[1:], []
+    if check and best.gain > 0 and not passes(chosen.weights) and searches:
         # Dev costs more than the check, so it is decoded only for the first on the way back that passes.
-        if nearer := next(filter(passes, (towards_base(best.weights, weight) for weight in base_weights)), None):
-            tried.append(Candidate(nearer, on_dev(nearer)))
+        if nearer := next(filter(passes, way_back), None):
+            if tried[-1].weights != nearer:
+                tried.append(Candidate(nearer, on_dev(nearer)))
             others.append(tried[-1])
         rest = (each for each in rank(others) if each.gain > 0)
-        chosen = next((each for each in rest if each.weights == nearer or passes(each.weights)), best)
+        chosen = next((each for each in rest if each.weights == nearer or passes(each.weights)), chosen)
     for each in tried:
         if found := checked.get(each.description):
             each.guard, each.kept = found.guard, found.kept

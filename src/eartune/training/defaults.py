@@ -62,11 +62,13 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
         recipe = _without_head_start(recipe, "a new stack connector that will learn labels or numbers")
     # A wide layer sums more inputs, so each weight must move less for the same change in its output.
     width = model.llm.config.get_text_config().hidden_size
-    full, lora = min(1e-4, 0.04 / width), min(6e-4, 0.4 / width)
+    # Half the rate gains about as much, and does far less damage to other speech.
+    pace = 0.5 if recipe.keep.gates else 1
+    full, lora = pace * min(1e-4, 0.04 / width), pace * min(6e-4, 0.4 / width)
     return recipe.with_defaults(
         {
             # A training encoder has no cache, so each evaluation pays for it again.
-            "train.evaluations": 4 if recipe.encoder.train == "frozen" else 3,
+            "train.evaluations": 4 if recipe.encoder.train == "frozen" else 2 if recipe.keep.gates else 3,
             "encoder.lr": round(lora if recipe.encoder.train == "lora" else full, 7),
             "llm.lr": round(lora if recipe.llm.train == "lora" else full, 7),
         }

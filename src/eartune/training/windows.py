@@ -150,9 +150,8 @@ def render(
         is_cut = window.cut_off and spans[-1][0] * SAMPLE_RATE < window.samples
         row = replace(times.timed(row), target=times.write(segments, spans[-1][0] if is_cut else None))
     row = times.after(_previous_text(processor, [examples[index] for index in window.previous], window.timed), row)
-    import os
-
-    return Rendered(row.from_start() if any(texts) and os.environ.get("X_LANG") else row, wave)
+    # The language stays in the prompt. Taught, it would be heard in other languages too.
+    return Rendered(row, wave)
 
 
 def _previous_text(processor: Processor, examples: Sequence[TrainExample], timed: bool) -> list[int]:
