@@ -99,7 +99,7 @@ def main() -> None:
         dev=out / "dev.json",
         guard=out / "guard.json",
         epochs=2,
-        settings=SETTINGS,
+        settings=SETTINGS | {"keep.enabled": False},
         out=out / "run",
     )
     if not report["verdict"]["exported"]:

@@ -62,7 +62,7 @@ def main() -> None:
     test = speak("test", names, per_term=1, voices=HELD_OUT_VOICE, clean=True)
     dev = speak("dev", names[:: len(names) // DEV_TERMS], per_term=1)
     train = speak("train", names, per_term=PER_TERM, exclude=[dev, test])
-    settings = {"encoder.train": "frozen", "train.evaluations": 1}
+    settings = {"encoder.train": "frozen", "train.evaluations": 1, "keep.enabled": False}
     report = eartune.finetune(
         model="openai/whisper-tiny", train=train, dev=dev, test=test, epochs=3, settings=settings, out=out / "run"
     )
