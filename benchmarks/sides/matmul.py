@@ -6,8 +6,7 @@ import torch
 from torch import nn
 
 from eartune.models.speech_lm import SpeechLM
-from eartune.training.examples import TrainSet
-from eartune.training.examples import Sample
+from eartune.training.examples import Sample, TrainSet
 from sides.stopwatch import Figures, Stopwatch
 from sides.work import Work
 

@@ -86,7 +86,7 @@ class Keeper:
         self._audio = from_rows(given, seconds) if given else built_in()
         if not (held_out := list(self._known(self._audio.held_out))):
             cause = "the model has none of this audio's languages."
-            raise EartuneError(f"{cause} Give --keep audio that it can transcribe.", given[0].file)
+            raise EartuneError(f"{cause} Give --keep audio that it can transcribe.", given[0].file if given else None)
         with full_precision(model):
             self._stand_in = StandIn(WaveDecoder(model, self._asked), held_out, self._own_clips(), seconds)
         self._readings: dict[str, list[Reading]] = {}

@@ -159,10 +159,8 @@ def _previous_text(processor: Processor, examples: Sequence[TrainExample], timed
     times, start = processor.timestamps, 0.0
     tokens: list[int] = []
     for example in examples:
-        text, seconds = (
-            processor.answer_ids(example.request, example.target)[:-1],
-            example.clip_lengths[0] / SAMPLE_RATE,
-        )
+        text = processor.answer_ids(example.request, example.target)[:-1]
+        seconds = example.clip_lengths[0] / SAMPLE_RATE
         start = start if start + seconds <= processor.window_seconds else 0.0
         tokens += [times.token(start), *text, times.token(start + seconds)] if times and timed and text else text
         start += seconds
