@@ -13,6 +13,7 @@ from eartune.data.general_audio import Spoken, first_seconds
 from eartune.data.read import read_examples
 from eartune.decoding.waves import WaveDecoder
 from eartune.finetuning.keeping import _transcribes
+from eartune.synthesis.general_speech import known_clip
 
 ASKED = Request("", (), TRANSCRIBE)
 
@@ -63,3 +64,13 @@ def test_silence_has_no_segments(decoder):
 
 def test_whisper_passes_the_probe_for_the_built_in_audio_and_a_random_model_does_not(decoder, tiny_whisper):
     assert _transcribes(decoder.model, ASKED) and not _transcribes(load(tiny_whisper), ASKED)
+
+
+def test_a_clip_is_read_in_the_language_given_while_the_model_names_its_own(decoder):
+    clip = known_clip()
+    heard = decoder.hear([clip.wave]) * 3
+    asked = [clip._replace(text="A wrong draft."), clip._replace(language=None), clip._replace(language="zh")]
+    texts, languages = zip(*decoder.transcribe(heard, asked), strict=True)
+    told = decoder.write([decoder.row(heard[0], language) for language in ("en", "en", "zh")], heard)
+    assert texts == tuple(decoder.model.processor.text(each.tokens) for each in told) and texts[0] != texts[2]
+    assert list(languages) == decoder.languages(heard) == ["en"] * 3

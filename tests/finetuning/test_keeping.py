@@ -112,7 +112,7 @@ def test_a_gain_that_cannot_be_had_without_the_loss_is_not_exported(tune, swappe
     assert report["test"] is None and not (run / "model").exists() and (run / "report.html").is_file()
 
 
-def test_what_was_kept_is_measured_with_the_prompt_that_the_export_will_use(tune, swapped, tmp_path, monkeypatch):
+def test_what_was_kept_is_measured_with_the_prompt_that_the_export_will_use(tune, swapped, data, tmp_path, monkeypatch):
     """Under another prompt, a model can keep all and still lose it for whoever uses the export."""
 
     def recording(model, asked, **options):
@@ -121,8 +121,11 @@ def test_what_was_kept_is_measured_with_the_prompt_that_the_export_will_use(tune
 
     prompts = set()
     monkeypatch.setattr(keeping, "WaveDecoder", recording)
-    report = tune(tmp_path, BRIEF | {"sweep.prompts": Recipe().sweep.prompts}, **swapped, specialize=True)
+    settings = BRIEF | {"sweep.prompts": Recipe().sweep.prompts}
+    report = tune(tmp_path, settings, **swapped, guard=data["test"], specialize=True)
     assert report["settings"]["prompt"] != TRANSCRIBE and prompts == {report["settings"]["prompt"]}
+    # The guard is asked with the default prompt, so it cannot stand for general speech here.
+    assert "general speech" in measures(report)
 
 
 @pytest.mark.parametrize("form", ["folder", "recording"])

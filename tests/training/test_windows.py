@@ -8,11 +8,15 @@ import numpy as np
 import pytest
 import tones
 import torch
+from adapting import adapted
 from running import load
 
 from eartune.audio.decode import write_audio
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, AudioRef, Request
+from eartune.models.audio_encoder import AudioEncoder
 from eartune.recipe.resolved import ResolvedWindows
+from eartune.training.backward import accumulate
+from eartune.training.batches import load_batch
 from eartune.training.examples import TrainExample, TrainSet
 from eartune.training.schedule import Schedule
 from eartune.training.windows import plan_windows, render
@@ -166,3 +170,12 @@ def test_a_speech_llm_joins_only_single_clips_with_one_prompt_within_the_length_
         assert len({each.request.prompt for each in rows}) <= 1 and all(len(each.clip_lengths) == 1 for each in rows)
         assert len(wave) <= 12 * SAMPLE_RATE and not window.cut_off and not model.processor.why_unfit(row)
         assert model.processor.text(row.target[:-1]) == " ".join(each.target for each in rows)
+
+
+def test_noise_in_the_place_of_a_row_with_two_clips_is_trained_on(tiny_whisper, tiny_llm, examples):
+    model, recipe = adapted(tiny_whisper, tiny_llm)
+    one = examples[7]
+    own = [replace(one, request=replace(one.request, audio=2 * one.request.audio), clip_lengths=2 * one.clip_lengths)]
+    (epoch,) = epochs(model, own, 1, ResolvedWindows(joined=0, timestamps=0, previous_text=0, non_speech=1))
+    batch = load_batch(model, own, epoch, encoder := AudioEncoder(model), recipe)
+    assert len(batch.fetched) == 3 and accumulate(model, batch, encoder, recipe, 1.0).isfinite().all()

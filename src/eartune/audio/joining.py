@@ -8,7 +8,7 @@ import numpy as np
 from eartune.core.records import SAMPLE_RATE
 
 _FULL_SHARE, _SHORTEST_SHARE = 0.5, 0.25
-_MEAN_PAUSE, _LONGEST_PAUSE = 0.3, 2.0
+MEAN_PAUSE, _LONGEST_PAUSE = 0.3, 2.0
 
 
 class Joined(NamedTuple):
@@ -52,10 +52,10 @@ def mix(waves: Iterable[np.ndarray], starts: Sequence[int], samples: int) -> np.
     return joined
 
 
-def end_to_end(waves: Sequence[np.ndarray], pause_seconds: float = 0.3) -> np.ndarray:
+def end_to_end(waves: Sequence[np.ndarray], pause_seconds: float = MEAN_PAUSE) -> np.ndarray:
     pause = np.zeros(round(pause_seconds * SAMPLE_RATE), np.float32)
     return np.concatenate([piece for wave in waves for piece in (wave, pause)][:-1])
 
 
 def _pause(rng: np.random.Generator) -> int:
-    return round(min(rng.exponential(_MEAN_PAUSE), _LONGEST_PAUSE) * SAMPLE_RATE)
+    return round(min(rng.exponential(MEAN_PAUSE), _LONGEST_PAUSE) * SAMPLE_RATE)

@@ -27,6 +27,10 @@ class Spoken(NamedTuple):
     language: str | None
     text: str | None
 
+    @property
+    def seconds(self) -> float:
+        return len(self.wave) / SAMPLE_RATE
+
 
 @dataclass(frozen=True)
 class GeneralAudio:
@@ -35,6 +39,8 @@ class GeneralAudio:
     anchor: Iterable[Spoken]
     held_out: Iterable[Spoken]
     synthetic: bool
+    # The most that any of it needs, if that is known. A lower cap ends a loop sooner.
+    tokens_per_second: float | None = None
 
 
 def from_rows(examples: Sequence[Example], longest_seconds: float) -> GeneralAudio:
@@ -63,8 +69,8 @@ def first_seconds(clips: Iterable[Spoken], seconds: float, label: str | None = N
     with progress(label, round(seconds)) if label else nullcontext(lambda done: None) as advance:
         for clip in clips:
             taken.append(clip)
-            advance(min(seconds, length := len(clip.wave) / SAMPLE_RATE))
-            if (seconds := seconds - length) <= 0:
+            advance(min(seconds, clip.seconds))
+            if (seconds := seconds - clip.seconds) <= 0:
                 break
     return taken
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,19 @@ import torch
 from torch import Tensor
 
 from eartune.core.records import SAMPLE_RATE, Request
+from eartune.data.general_audio import Spoken
 from eartune.decoding.backends.builtin import TorchBackend
-from eartune.decoding.generation import Generation, cap_for
+from eartune.decoding.drafts import START, as_characters
+from eartune.decoding.generation import TOKENS_PER_SECOND, Generation, cap_for
+from eartune.decoding.rules import History, LogitRule
 from eartune.models.audio_encoder import AudioEncoder, EncoderInput
 from eartune.models.scoring import Question
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.token_row import TokenRow
 
-# Enough for fast speech in Cyrillic. Only a loop needs more, and it should end soon.
-_TOKENS_PER_SECOND = 10
 _NO_SPEECH, _LEAST_LOG_PROB = 0.6, -1.0
+
+Texts = Sequence[str | None]
 
 
 class Heard(NamedTuple):
@@ -31,11 +35,12 @@ class Heard(NamedTuple):
 class WaveDecoder:
     """`asked` is a request for a transcript, without audio. With `training`, clips are encoded as training does it."""
 
-    def __init__(self, model: SpeechLM, asked: Request, training: bool = False) -> None:
-        self.model, self._asked = model.eval(), asked
+    def __init__(
+        self, model: SpeechLM, asked: Request, training: bool = False, tokens_per_second: float = TOKENS_PER_SECOND
+    ) -> None:
+        self.model, self._asked, self._tokens_per_second = model.eval(), asked, tokens_per_second
         self._encoder = AudioEncoder(model, training=training)
-        # A model's own `generate` takes no prompt that was shaped for it.
-        self.timestamps = None if model.unpackable else model.processor.timestamps
+        self.timestamps = model.timestamps
         self.detects_language = bool(self.timestamps and model.processor.language_tokens)
 
     @torch.no_grad()
@@ -49,13 +54,49 @@ class WaveDecoder:
             return times.after(previous, times.timed(row) if timed else row)
         return row
 
-    def write(self, rows: Sequence[TokenRow], clips: Sequence[Heard], cap: int | None = None) -> list[Generation]:
-        processor, backend = self.model.processor, TorchBackend(self.model, self._encoder)
-        caps = [cap or cap_for(row, processor, _TOKENS_PER_SECOND) for row in rows]
-        answers = [Generation(self._asked, *pair, processor.stop_ids) for pair in zip(rows, caps, strict=True)]
+    def write(self, rows: Sequence[TokenRow], clips: Sequence[Heard], texts: Texts = ()) -> list[Generation]:
+        """`texts` are what is likely to be written, which only saves time."""
+        return self._decode([self._generation(*pair) for pair in zip_longest(rows, texts)], clips)
+
+    def transcribe(self, clips: Sequence[Heard], spoken: Sequence[Spoken]) -> list[tuple[str, str | None]]:
+        """Each clip's text in its own language, if that is known, and the language that the model takes it for."""
+        processor = self.model.processor
+        if not self.detects_language:
+            rows = [self.row(clip, each.language) for clip, each in zip(clips, spoken, strict=True)]
+            answers = self.write(rows, clips, [each.text for each in spoken])
+            return [(processor.text(answer.tokens), None) for answer in answers]
+        names, tokens = zip(*processor.language_tokens.items(), strict=True)
+        chosen: dict[int, str] = {}
+
+        def note_language(logits: Tensor, histories: Sequence[History]) -> Tensor:
+            """Before the known language is forced in its place, so that one pass gives both."""
+            for own, history in zip(logits, histories, strict=True):
+                if not history.tokens:
+                    chosen[id(history.row)] = names[int(own[list(tokens)].argmax())]
+            return logits
+
+        answers = []
+        for clip, each in zip(clips, spoken, strict=True):
+            row, opening = self.row(clip, None), self.row(clip, each.language).prompt[1:]
+            row = replace(row, forced=row.forced | dict(enumerate(opening)))
+            answers.append(self._generation(row, each.text, opening))
+        self._decode(answers, clips, [note_language])
+        return [(processor.text(answer.tokens), chosen[id(answer.row)]) for answer in answers]
+
+    def _generation(self, row: TokenRow, text: str | None = None, opening: Sequence[int] = ()) -> Generation:
+        processor = self.model.processor
+        # A timed answer opens with a time, which the text does not have.
+        draft = START * (not row.timed) + as_characters([*opening, *processor.answer_ids(self._asked, text or "")[:-1]])
+        cap = cap_for(row, processor, self._tokens_per_second)
+        return Generation(self._asked, row, cap, processor.stop_ids, draft=draft)
+
+    def _decode(
+        self, answers: list[Generation], clips: Sequence[Heard], rules: Sequence[LogitRule] = ()
+    ) -> list[Generation]:
+        backend = TorchBackend(self.model, self._encoder, rules=rules)
         ready = ((each, [EncoderInput(clip.encoded, encoded=True)]) for each, clip in zip(answers, clips, strict=True))
         if answers:
-            slots = min(len(rows), backend.rows_for(max(len(each.row.prompt) + each.cap for each in answers)))
+            slots = min(len(answers), backend.rows_for(max(len(each.row.prompt) + each.cap for each in answers)))
             for _ in backend.stream(lambda _idle: next(ready, None), slots):
                 pass
         return answers
@@ -64,7 +105,8 @@ class WaveDecoder:
         if not self.detects_language:
             return [None] * len(clips)
         names = {token: name for name, token in self.model.processor.language_tokens.items()}
-        return [names[each.tokens[0]] for each in self.write([self.row(clip, None) for clip in clips], clips, cap=1)]
+        asked = [replace(self._generation(self.row(clip, None)), cap=1) for clip in clips]
+        return [names[each.tokens[0]] for each in self._decode(asked, clips)]
 
     def is_silence(self, answer: Generation, clip: Heard) -> bool:
         """Whether Whisper's runtimes would drop the answer: no speech is likely, and its words are not."""

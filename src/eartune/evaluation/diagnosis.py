@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from eartune.audio.decode import write_audio
+from eartune.audio.non_speech import coloured_noise
 from eartune.core.records import SAMPLE_RATE, AudioRef, Example
 from eartune.data.blend import seeded
 from eartune.evaluation.checks import Losses, listening
@@ -61,8 +62,7 @@ def diagnose_model(
 def _silent_clips() -> dict[str, np.ndarray]:
     """Digital silence, and three faint noises at 50 dB below full scale."""
     count = _SILENT_SECONDS * SAMPLE_RATE
-    hiss, pitches = seeded(0).normal(size=count), np.fft.rfftfreq(count, 1 / SAMPLE_RATE)
-    rumble = np.fft.irfft(np.fft.rfft(hiss) / np.maximum(pitches, 40), count)
+    hiss, rumble = (coloured_noise(count, slope, seeded(0)) for slope in (0, 1))
     hum = np.sin(2 * np.pi * 60 * np.arange(count) / SAMPLE_RATE) + 0.1 * hiss
     noises = {"hiss": hiss, "rumble": rumble, "hum": hum}
     return {"silence": np.zeros(count)} | {name: 10 ** (-50 / 20) * each / each.std() for name, each in noises.items()}

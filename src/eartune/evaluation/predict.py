@@ -17,7 +17,7 @@ from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.backends.remote import ServerBackend
 from eartune.decoding.backends.server import Server
 from eartune.decoding.decoder import Decoder
-from eartune.decoding.generation import Limits, needed_rate
+from eartune.decoding.generation import TOKENS_PER_SECOND, Limits, needed_rate
 from eartune.decoding.label_scorer import LabelScorer
 from eartune.decoding.labels import LabelDecoder
 from eartune.decoding.parity import require_exact
@@ -34,8 +34,6 @@ from eartune.results.predictions import prediction_row
 from eartune.results.store import PredictionStore
 from eartune.tasks.task import Task
 
-# Enough for fast speech in a script that takes several tokens for each letter.
-UNTRAINED_TOKENS_PER_SECOND = 25.0
 # A model copes with clips somewhat longer than any that it has trained on.
 _BEYOND_TRAINING, _SHORTEST_PIECE_SECONDS = 1.25, 3.0
 _MEASURED_ROWS = 2000
@@ -184,4 +182,4 @@ class Predictor:
             longest = min(longest, max(_SHORTEST_PIECE_SECONDS, round(_BEYOND_TRAINING * trained, 2)))
         # Transcripts of pieces can be joined. Labels and answers cannot, so those tasks take a clip whole.
         split = longest if self.task.running_text else None
-        return Limits(self.recipe.decode.tokens_per_second or UNTRAINED_TOKENS_PER_SECOND, split)
+        return Limits(self.recipe.decode.tokens_per_second or TOKENS_PER_SECOND, split)

@@ -1,10 +1,11 @@
 """Held-out general audio, read as users will have a model read it. It stands in for all that a run does not test."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from eartune.audio.joining import end_to_end
+from eartune.audio.joining import MEAN_PAUSE, end_to_end
 from eartune.audio.non_speech import non_speech
 from eartune.audio.perturb import add_noise, change_speed
 from eartune.core.records import SAMPLE_RATE
@@ -22,9 +23,9 @@ _CLIPS_AT_ONCE = 48
 class StandIn:
     """Make it while `base` holds the base. `own` are clips of dev, and `longest` the seconds that a model takes."""
 
-    def __init__(self, base: WaveDecoder, held_out: Iterable[Spoken], own: Sequence[Spoken], longest: float) -> None:
+    def __init__(self, base: WaveDecoder, held_out: Iterable[Spoken], own: Iterable[Spoken], longest: float) -> None:
         clips = list(held_out)
-        self.seconds = sum(len(clip.wave) for clip in clips) / SAMPLE_RATE
+        self.seconds = sum(clip.seconds for clip in clips)
         self.model_labelled = any(clip.text is None for clip in clips)
         clips = list(_labelled(base, clips))
         main = Counter(clip.language for clip in clips).most_common(1)[0][0]
@@ -34,7 +35,7 @@ class StandIn:
         silent = [round(min(seconds, longest) * SAMPLE_RATE) for seconds in _NON_SPEECH_SECONDS]
         waves = [non_speech(count, seeded(0, 8, at)) for at, count in enumerate(silent)]
         self._recordings: list[tuple[Kind, Spoken]] = [("non_speech", Spoken(wave, main, "")) for wave in waves]
-        sources: dict[Kind, Sequence[Spoken]] = {
+        sources: dict[Kind, Iterable[Spoken]] = {
             "long": [clip for clip in clips if clip.language == main],
             "own_long": own,
         }
@@ -42,6 +43,11 @@ class StandIn:
             # A model without timestamps is given as much as it takes at once, where it might stop early.
             joined = _joined(first_seconds(source, _JOINED_SECONDS), _LONG_SECONDS if base.timestamps else longest)
             self._recordings += [(kind, each) for each in joined]
+
+    def size(self, window_seconds: float) -> tuple[float, int]:
+        """The seconds of audio that one reading decodes, and about how many windows they take."""
+        lengths = [clip.seconds for _, clip in self._clips + self._recordings]
+        return sum(lengths), sum(math.ceil(length / window_seconds) for length in lengths)
 
     def read(self, decoder: WaveDecoder) -> list[Reading]:
         whole = self._clips if decoder.timestamps else self._clips + self._recordings
@@ -64,11 +70,7 @@ def transcribe(decoder: WaveDecoder, clips: Sequence[Spoken]) -> Iterator[tuple[
     """Each clip's text, and the language that the model takes it for, if it can say."""
     remaining = iter(clips)
     while some := list(islice(remaining, _CLIPS_AT_ONCE)):
-        heard = decoder.hear([clip.wave for clip in some])
-        languages = decoder.languages(heard)
-        rows = [decoder.row(each, clip.language or own) for clip, each, own in zip(some, heard, languages, strict=True)]
-        texts = [decoder.model.processor.text(answer.tokens) for answer in decoder.write(rows, heard)]
-        yield from zip(texts, languages, strict=True)
+        yield from decoder.transcribe(decoder.hear([clip.wave for clip in some]), some)
 
 
 def _labelled(base: WaveDecoder, clips: Sequence[Spoken]) -> Iterator[Spoken]:
@@ -88,9 +90,11 @@ def _labelled(base: WaveDecoder, clips: Sequence[Spoken]) -> Iterator[Spoken]:
 def _joined(clips: Sequence[Spoken], seconds: float) -> Iterator[Spoken]:
     """Neighbours, up to this length."""
     groups: list[list[Spoken]] = []
+    length = math.inf
     for clip in clips:
-        if not groups or len(end_to_end([each.wave for each in (*groups[-1], clip)])) > seconds * SAMPLE_RATE:
+        if (length := length + MEAN_PAUSE + clip.seconds) > seconds:
             groups.append([])
+            length = clip.seconds
         groups[-1].append(clip)
     for group in groups:
         text = join_pieces(clip.text or "" for clip in group)

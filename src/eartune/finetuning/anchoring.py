@@ -18,15 +18,18 @@ from eartune.data.general_audio import Spoken
 from eartune.decoding.waves import WaveDecoder
 from eartune.models.adapt.parts import trainable
 from eartune.models.audio_encoder import EncoderInput
+from eartune.text.join import join_pieces
 from eartune.training.anchor import AnchorRow, ask_teacher
+from eartune.training.defaults import WINDOW_SHARES
 
-_JOINED_SHARE, _TIMED_SHARE, _PREVIOUS_SHARE, _NON_SPEECH_SHARE = 0.5, 0.5, 0.3, 0.08
+_NON_SPEECH_SHARE = 0.08
 _WINDOWS_AT_ONCE = 32
 
 
 class _Window(NamedTuple):
     wave: np.ndarray
     language: str | None
+    text: str | None
     timed: bool
     after_text: bool
     has_speech: bool = True
@@ -43,12 +46,14 @@ def anchor_rows(base: WaveDecoder, clips: Sequence[Spoken], longest: int, seed: 
     with progress("Asking the base about general audio", len(windows)) as advance:
         while some := list(islice(remaining, _WINDOWS_AT_ONCE)):
             heard = base.hear([window.wave for window in some])
-            languages = [each.language or base.languages([clip])[0] for each, clip in zip(some, heard, strict=True)]
+            detected = iter(base.languages([clip for each, clip in zip(some, heard, strict=True) if not each.language]))
+            languages = [each.language or next(detected) for each in some]
             prompts = [
                 base.row(clip, language, each.timed, written[language][-rng.integers(10, 200) :] * each.after_text)
                 for each, clip, language in zip(some, heard, languages, strict=True)
             ]
-            for window, clip, language, answer in zip(some, heard, languages, base.write(prompts, heard), strict=True):
+            answers = base.write(prompts, heard, [each.text for each in some])
+            for window, clip, language, answer in zip(some, heard, languages, answers, strict=True):
                 row = replace(answer.row, target=[*answer.tokens, model.processor.terminator])
                 if base.timestamps:
                     row = row.from_start()
@@ -66,20 +71,21 @@ def anchor_rows(base: WaveDecoder, clips: Sequence[Spoken], longest: int, seed: 
 
 
 def _windows(clips: Sequence[Spoken], longest: int, rng: np.random.Generator) -> Iterator[_Window]:
-    def window(wave: np.ndarray, language: str | None, cut_off: bool = False) -> _Window:
-        return _Window(wave, language, cut_off or rng.random() < _TIMED_SHARE, rng.random() < _PREVIOUS_SHARE)
+    def window(clip: Spoken, cut_off: bool = False) -> _Window:
+        timed = cut_off or rng.random() < WINDOW_SHARES["windows.timestamps"]
+        return _Window(*clip, timed, rng.random() < WINDOW_SHARES["windows.previous_text"])
 
     to_join = defaultdict(list)
     for clip in clips:
-        if rng.random() < _JOINED_SHARE:
-            to_join[clip.language].append(clip.wave)
+        if rng.random() < WINDOW_SHARES["windows.joined"]:
+            to_join[clip.language].append(clip)
         else:
-            yield window(clip.wave, clip.language)
+            yield window(clip)
         if rng.random() < _NON_SPEECH_SHARE:
             sound = non_speech(min(longest, max(SAMPLE_RATE, len(clip.wave))), rng)
-            yield window(sound, clip.language)._replace(has_speech=False)
-    for language, waves in to_join.items():
-        for joined in join_in_turn(list(map(len, waves)), longest, rng):
-            yield window(
-                mix((waves[at] for at in joined.clips), joined.starts, joined.samples), language, joined.cut_off
-            )
+            yield window(Spoken(sound, clip.language, None))._replace(has_speech=False)
+    for language, own in to_join.items():
+        for joined in join_in_turn([len(clip.wave) for clip in own], longest, rng):
+            wave = mix((own[at].wave for at in joined.clips), joined.starts, joined.samples)
+            text = join_pieces(own[at].text or "" for at in joined.clips)
+            yield window(Spoken(wave, language, text), joined.cut_off)

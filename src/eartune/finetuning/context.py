@@ -31,11 +31,11 @@ class Context:
     checked: list[TrainExample]
     sweep: dict[str, Any] | None
     workload: Workload
+    keeper: Keeper | None
     # What setting up added to the time of training, and when it ended.
     seconds: float
     ready_at: float
     # Later stages fill these in.
-    keeper: Keeper | None = None
     consulting_seconds: float = 0.0
     forecast: Forecast | None = None
     probe: ProbeResult | None = None

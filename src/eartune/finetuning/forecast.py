@@ -43,8 +43,6 @@ _ROWS_OF_CHECKS = 100
 _FRAMES_IN_SECOND = 50
 _SHORTEST_WAIT = 30
 _TRAINING_STAGES = ("consulting", "encoding", "alignment", "steps")
-# The held-out general audio, as it is read: clips, long recordings and silence.
-_STAND_IN_SECONDS, _STAND_IN_WINDOWS = 880, 70
 # Asking the base about a second of audio, against decoding one with its padding left aside.
 _CONSULTING_COST = 2.5
 
@@ -198,7 +196,9 @@ def _work(context: Context, examples: Sequence[Example]) -> float:
 
 
 def _stand_in_work(context: Context) -> float:
-    return _STAND_IN_SECONDS + _STAND_IN_WINDOWS * context.model.extra_positions / _FRAMES_IN_SECOND
+    assert context.keeper
+    seconds, windows = context.keeper.stand_in.size(context.model.processor.window_seconds)
+    return seconds + windows * context.model.extra_positions / _FRAMES_IN_SECOND
 
 
 def _cache_bytes(context: Context, trainer: Trainer) -> float:

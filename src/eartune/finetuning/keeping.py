@@ -8,6 +8,7 @@ from eartune.core.errors import EartuneError, UsageError
 from eartune.core.progress import say
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
 from eartune.data.general_audio import Spoken, first_seconds, from_rows
+from eartune.decoding.generation import TOKENS_PER_SECOND
 from eartune.decoding.waves import WaveDecoder
 from eartune.evaluation.stand_in import StandIn, transcribe
 from eartune.finetuning.anchoring import anchor_rows
@@ -30,7 +31,6 @@ from eartune.training.windows import longest_window
 
 # The anchor's audio is heard about this often, which saves asking the base about more. It is held in memory.
 _TURNS, _FEWEST_SECONDS, _MOST_SECONDS = 2, 300, 3600
-_OWN_CLIPS = 200
 
 
 def has_something_to_keep(model: SpeechLM, inputs: RunInputs, recipe: Recipe) -> bool:
@@ -54,7 +54,7 @@ def has_something_to_keep(model: SpeechLM, inputs: RunInputs, recipe: Recipe) ->
 
 def _transcribes(model: SpeechLM, asked: Request) -> bool:
     clip = known_clip()
-    if model.processor.lacks_language("en") or len(clip.wave) > model.processor.window_seconds * SAMPLE_RATE:
+    if model.processor.lacks_language("en") or clip.seconds > model.processor.window_seconds:
         return False
     with full_precision(model):
         ((text, _),) = transcribe(WaveDecoder(model, asked), [clip])
@@ -78,8 +78,10 @@ def anchor_seconds(recipe: Resolved, schedule: Schedule) -> float:
 class Keeper:
     """Make it while the model is still the base."""
 
-    def __init__(self, model: SpeechLM, inputs: RunInputs, recipe: Resolved) -> None:
+    def __init__(self, model: SpeechLM, inputs: RunInputs, recipe: Resolved, swept: bool = False) -> None:
         self._model, self._inputs, self._recipe = model, inputs, recipe
+        # A guard is the better evidence of general speech, unless a prompt search gave the export another prompt.
+        self._guarded = "guard" in inputs.splits.held_out and not swept
         self._asked = _request(model, recipe, inputs.task.transcribes)
         self._longest = longest_window(model)
         given, seconds = inputs.splits.keep, self._longest / SAMPLE_RATE
@@ -88,7 +90,7 @@ class Keeper:
             cause = "the model has none of this audio's languages."
             raise EartuneError(f"{cause} Give --keep audio that it can transcribe.", given[0].file if given else None)
         with full_precision(model):
-            self._stand_in = StandIn(WaveDecoder(model, self._asked), held_out, self._own_clips(), seconds)
+            self.stand_in = StandIn(self._decoder(), held_out, self._own_clips(), seconds)
         self._readings: dict[str, list[Reading]] = {}
 
     def anchor(self, trainer: Trainer) -> Anchor | None:
@@ -97,8 +99,7 @@ class Keeper:
             return None
         seconds = anchor_seconds(self._recipe, schedule)
         clips = first_seconds(self._known(self._audio.anchor), seconds, "Preparing the anchor")
-        base = WaveDecoder(self._model, self._asked, training=True)
-        rows = anchor_rows(base, clips, self._longest, self._recipe.seed)
+        rows = anchor_rows(self._decoder(training=True), clips, self._longest, self._recipe.seed)
         tokens_per_step = settings.share * schedule.tokens / len(schedule)
         return Anchor(self._model, rows, tokens_per_step, settings.weight, self._recipe.seed)
 
@@ -109,16 +110,16 @@ class Keeper:
             if (rows := store.finished()) is None:
                 say(f"Measuring what was kept ({name})")
                 with store.appending(), full_precision(self._model):
-                    rows = list(map(dict, self._stand_in.read(WaveDecoder(self._model, self._asked))))
+                    rows = list(map(dict, self.stand_in.read(self._decoder())))
                 store.finish(rows)
             self._readings[name] = rows  # type: ignore[assignment]
 
     def compare(self, name: str) -> Kept:
-        recipe, stand_in = self._recipe, self._stand_in
+        recipe, stand_in = self._recipe, self.stand_in
         measures = judge(
             self._readings["baseline"], self._readings[name], recipe.guard.tolerance, stand_in.model_labelled
         )
-        if "guard" in self._inputs.splits.held_out:
+        if self._guarded:
             measures = [each for each in measures if each["name"] != "general speech"]
         for each in measures:
             if each["name"] == "punctuation" and gives_up_style(recipe, self._inputs.task):
@@ -132,6 +133,10 @@ class Keeper:
             measures=measures,
         )
 
+    def _decoder(self, training: bool = False) -> WaveDecoder:
+        rate = max(self._audio.tokens_per_second or TOKENS_PER_SECOND, self._recipe.decode.tokens_per_second or 0)
+        return WaveDecoder(self._model, self._asked, training=training, tokens_per_second=rate)
+
     def _known(self, clips: Iterable[Spoken]) -> Iterator[Spoken]:
         """Those in languages that the model has, under its own codes."""
         processor = self._model.processor
@@ -141,13 +146,12 @@ class Keeper:
             elif not processor.lacks_language(clip.language):
                 yield clip._replace(language=processor.language_code(clip.language)) if processor.timestamps else clip
 
-    def _own_clips(self) -> list[Spoken]:
-        """Dev's first clips in its first language. Only transcripts can be compared when they are joined."""
-        inputs, clips = self._inputs, list[Spoken]()
-        for row in inputs.splits.held_out["dev"][:_OWN_CLIPS] if inputs.task.transcribes else ():
+    def _own_clips(self) -> Iterator[Spoken]:
+        """Dev's clips in its first language. Only transcripts can be compared when they are joined."""
+        inputs, languages = self._inputs, list[str | None]()
+        for row in inputs.splits.held_out["dev"] if inputs.task.transcribes else ():
             if row.prompt is None and len(row.audio) == 1 and inputs.splits.samples[row.audio[0]] <= self._longest:
                 asked = replace(self._asked, language=row.language or self._recipe.language)
-                language = self._model.processor.with_stand_in(asked, self._recipe.language).language
-                if not clips or language == clips[0].language:
-                    clips.append(Spoken(load_audio(row.audio[0]), language, inputs.task.target(row)))
-        return clips
+                languages.append(self._model.processor.with_stand_in(asked, self._recipe.language).language)
+                if languages[-1] == languages[0]:
+                    yield Spoken(load_audio(row.audio[0]), languages[0], inputs.task.target(row))

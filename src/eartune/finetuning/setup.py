@@ -16,7 +16,7 @@ from eartune.finetuning.context import Context
 from eartune.finetuning.distributed.coordinator import Coordinator
 from eartune.finetuning.examples import ExampleBuilder
 from eartune.finetuning.inputs import RunInputs
-from eartune.finetuning.keeping import has_something_to_keep
+from eartune.finetuning.keeping import Keeper, has_something_to_keep
 from eartune.finetuning.style import should_fold
 from eartune.models.adapt.parts import describe_parts, trainable
 from eartune.models.audio_encoder import AudioEncoder
@@ -98,6 +98,7 @@ def set_up(
         checked=builder.for_checks(train_set),
         sweep=sweep,
         workload=_workload(run, model, recipe, trainer, ranks.size),
+        keeper=Keeper(model, inputs, recipe, chosen_prompt is not None) if recipe.keep.enabled else None,
         seconds=seconds,
         ready_at=time.perf_counter(),
     )

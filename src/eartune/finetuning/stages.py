@@ -21,7 +21,6 @@ from eartune.finetuning.context import Context
 from eartune.finetuning.distributed.coordinator import Coordinator
 from eartune.finetuning.forecast import forecast_from_run, seconds_left
 from eartune.finetuning.inputs import RunInputs
-from eartune.finetuning.keeping import Keeper
 from eartune.finetuning.setup import searches_prompts, set_up
 from eartune.finetuning.style import check_style, in_style_of_base
 from eartune.models.adapt.four_bit import release_originals
@@ -65,8 +64,6 @@ def begin(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks: Rank
         needs = f"checkpoints and the export need {workload['disk_gb']:.1f} GB"
         cause = f"{needs}, and this disk has room for {workload['free_disk_gb']:.1f} GB."
         raise EartuneError(f"{cause} Free some space, or choose another --out.", run.folder)
-    if context.recipe.keep.enabled:
-        context.keeper = Keeper(model, inputs, context.recipe)
     coordinator.send("prepare", context.recipe, context.trainer.train_set, model.info)
     context.predictor.distribute = coordinator.distribute
     # Only now is the folder taken, so that after a failure up to here the settings can change under the same --out.

@@ -1,7 +1,7 @@
 """What every model family provides. Freezing, training, decoding and export are written once against it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, cast
 
@@ -18,6 +18,7 @@ from eartune.models.pack import Pack
 from eartune.models.processor import AUDIO, Processor
 from eartune.models.scoring import Question, TargetScore, score_questions
 from eartune.models.tensor_file import save_tensors
+from eartune.models.timestamps import Timestamps
 from eartune.models.token_row import TokenRow
 from eartune.recipe.schema import Recipe
 
@@ -99,9 +100,14 @@ class SpeechLM(nn.Module, ABC):
         """Every tensor that training changes."""
         return {name: each for name, each in self.named_parameters() if each.requires_grad} | self.padding_memory()
 
-    def save_checkpoint(self, file: Path) -> None:
+    def save_checkpoint(self, file: Path, more: Mapping[str, Tensor] = {}, **metadata: str) -> None:
         with atomic(file) as scratch:
-            save_tensors(self.checkpoint_tensors(), scratch)
+            save_tensors({**self.checkpoint_tensors(), **more}, scratch, format_version="1", **metadata)
+
+    @property
+    def timestamps(self) -> Timestamps | None:
+        """Its tokens for long recordings. A model that runs its own `generate` takes no prompt shaped with them."""
+        return None if self.unpackable else self.processor.timestamps
 
     def score(
         self, questions: Sequence[Question], native: bool = False, distributions: bool = False

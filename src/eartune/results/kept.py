@@ -10,6 +10,7 @@ from eartune.results.report import Aspect, KeptMeasure
 from eartune.text.align import align_tokens
 from eartune.text.normalizers import get_normalizer
 from eartune.text.scripts import mixed_tokens
+from eartune.text.style import PUNCTUATION
 
 Kind = Literal["general", "languages", "non_speech", "long", "own_long"]
 
@@ -48,27 +49,30 @@ def judge(
         return [pair for pair in zip(base, tuned, strict=True) if pair[0]["kind"] in kinds]
 
     points = _POINTS_FOR_MODEL_LABELS if model_labelled else _LEAST_POINTS
+    marks = [tuple(map(_marks, pair)) for pair in of("general", "long")]
+    segments = [tuple(side["segments"] or 0 for side in pair) for pair in of("long")]
     return [
         *_errors("general speech", "wer", of("general"), tolerance, points),
         *_errors("other languages", "cer", of("languages"), tolerance, points),
         *_detection(of("general", "languages")),
-        *_count("punctuation", "marks", [tuple(map(_marks, pair)) for pair in of("general", "long")]),
+        *_count("punctuation", "marks", marks, _PUNCTUATION_SHARE),
         *_non_speech(of("non_speech")),
         *_errors("long recordings", "wer", of("long"), tolerance, points),
-        *_errors("dev clips joined", "wer", of("own_long"), tolerance, _LEAST_POINTS),
-        *_count("timed segments", "segments", [(a["segments"] or 0, b["segments"] or 0) for a, b in of("long")]),
+        *_errors("dev clips joined", "wer", of("own_long"), tolerance, _LEAST_POINTS, useless=np.inf),
+        *_count("timed segments", "segments", segments, _SEGMENT_SHARE),
     ]
 
 
-def _errors(name: Aspect, metric: str, pairs: Pairs, tolerance: float, points: float) -> Iterator[KeptMeasure]:
+def _errors(
+    name: Aspect, metric: str, pairs: Pairs, tolerance: float, points: float, useless: float = _USELESS
+) -> Iterator[KeptMeasure]:
     stretches = [np.hstack([_by_stretch(side, metric) for side in pair]) for pair in pairs]
     if not (counts := np.vstack([np.empty((0, 4)), *stretches])).size:
         return
     before, tokens, after, _ = counts.T
     baseline, tuned, chance = 100 * np.array([before.sum(), after.sum(), _spread(after - before)]) / tokens.sum()
     limit = baseline + max(tolerance * baseline, _STANDARD_ERRORS * chance, points)
-    is_useless = baseline > _USELESS and name != "dev clips joined"
-    yield _measure(name, metric, baseline, tuned, None if is_useless else limit, len(pairs))
+    yield _measure(name, metric, baseline, tuned, None if baseline > useless else limit, len(pairs))
 
 
 def _spread(changes: np.ndarray) -> float:
@@ -96,14 +100,13 @@ def _detection(pairs: Pairs) -> Iterator[KeptMeasure]:
 
 
 def _marks(reading: Reading) -> int:
-    return len(regex.findall(r"\p{Terminal_Punctuation}+(?!\d)", reading["pred_text"]))
+    return len(regex.findall(PUNCTUATION, reading["pred_text"]))
 
 
-def _count(name: Aspect, metric: str, counts: Sequence[tuple[int, ...]]) -> Iterator[KeptMeasure]:
+def _count(name: Aspect, metric: str, counts: Sequence[tuple[int, ...]], share: float) -> Iterator[KeptMeasure]:
     before, after = (sum(pair[side] for pair in counts) for side in (0, 1))
     if before >= _FEWEST_COUNTED:
-        limit = before * (_PUNCTUATION_SHARE if name == "punctuation" else _SEGMENT_SHARE)
-        yield _measure(name, metric, before, after, limit, len(counts), higher_is_better=True)
+        yield _measure(name, metric, before, after, share * before, len(counts), higher_is_better=True)
 
 
 def _non_speech(pairs: Pairs) -> Iterator[KeptMeasure]:

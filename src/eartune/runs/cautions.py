@@ -8,7 +8,7 @@ from eartune.metrics.power import FEWEST_UNITS
 from eartune.results import settling, wording
 from eartune.results.report import Basis, KeptMeasure, Results, Rival
 from eartune.results.types import Comparison, Outcome, Score
-from eartune.runs.selection import damages
+from eartune.runs.selection import damages, retention
 
 _MOSTLY, _ALL = 0.5, 0.995
 # A guard must at least rule out this share more errors, or one point if that is more.
@@ -41,7 +41,7 @@ def loss_clause(results: Results) -> str | None:
     """For the headline of a model that was exported though it lost something."""
     if not (kept := results["kept"]):
         return None
-    names = ["general speech"] * _damages_guard(results) + [each["name"] for each in kept["measures"] if each["lost"]]
+    names = retention(results["guard"], kept, _tolerance(results)).lost
     if len(names) > _MOST_NAMED:
         names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} more"]
     subject = "it was specialized and" if kept["specialized"] else "it"

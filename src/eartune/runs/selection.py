@@ -27,7 +27,8 @@ class Retention(NamedTuple):
 
 def retention(guard: Comparison | None, kept: Kept | None, tolerance: float) -> Retention:
     lost = ["general speech"] if damages(guard, tolerance) else []
-    return Retention(guard, kept, lost + [each["name"] for each in (kept["measures"] if kept else ()) if each["lost"]])
+    lost += [each["name"] for each in (kept["measures"] if kept else ()) if each["lost"]]
+    return Retention(guard, kept, list(dict.fromkeys(lost)))
 
 
 @dataclass

@@ -27,8 +27,8 @@ _KNOWN_TEXT = "Please put the red book on the table near the window."
 
 
 def built_in() -> GeneralAudio:
-    """The held-out part has other sentences than the anchor, and other voices."""
-    return GeneralAudio(_read("anchor"), _read("held-out"), synthetic=True)
+    """The held-out part has other sentences than the anchor, and other blends of voices."""
+    return GeneralAudio(_read("anchor"), _read("held-out"), synthetic=True, tokens_per_second=10)
 
 
 def known_clip() -> Spoken:

@@ -9,9 +9,9 @@ import regex
 
 from eartune.text.align import align_tokens
 from eartune.text.scripts import count_unspaced, join_tokens, mixed_tokens
+from eartune.text.style import MARK, PUNCTUATION
 
-_MARKS = r"[\p{Terminal_Punctuation}¿¡]"
-_WORD = regex.compile(rf"(?s)([¿¡]*)(.*?)({_MARKS}*)[\p{{Pf}}\")]*")
+_WORD = regex.compile(rf"(?s)([¿¡]*)(.*?)({MARK}*)[\p{{Pf}}\")]*")
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}$")
 # A tag such as [noise] keeps its case, and leaves the capital to the word after it.
 _TAG_OPENINGS = ("[", "<", "(")
@@ -34,7 +34,7 @@ def missing_from(labels: Sequence[str]) -> Missing:
     def lacks(pattern: str) -> bool:
         return sum(regex.search(pattern, label) is not None for label in labels) <= _STRAY_SHARE * len(labels)
 
-    return Missing(lacks(r"\p{Lu}") and not lacks(r"\p{Ll}"), lacks(rf"{_MARKS}(?!\d)"))
+    return Missing(lacks(r"\p{Lu}") and not lacks(r"\p{Ll}"), lacks(PUNCTUATION))
 
 
 class Restyler:
@@ -102,4 +102,4 @@ def _words(text: str) -> list[_Word]:
 def _write(words: Sequence[_Word]) -> str:
     """No space follows a mark within a script that is written without spaces."""
     text = join_tokens(map("".join, words))
-    return regex.sub(rf"(?<={_MARKS}) (?=(.))", lambda gap: "" if count_unspaced(gap[1]) else " ", text)
+    return regex.sub(rf"(?<={MARK}) (?=(.))", lambda gap: "" if count_unspaced(gap[1]) else " ", text)

@@ -8,6 +8,10 @@ import regex
 
 from eartune.text.normalizers import compose
 
+MARK = r"[\p{Terminal_Punctuation}¿¡]"
+# A run such as "..." counts once, and "3.5" has none.
+PUNCTUATION = rf"{MARK}+(?!\d)"
+
 _SAMPLE_ROWS = 20_000
 _MOST = 0.8
 _SOME = 0.1
@@ -78,7 +82,7 @@ def _describe(texts: Sequence[str]) -> dict[str, Any]:
         "capitals": len(capitals) / max(len(sample), 1),
         # Two whole words in a row, so that "OK" and spelled letters do not count.
         "shouted": share(r"\p{Lu}{2}\s+\p{Lu}{2}", capitals),
-        "punctuation": share(r"[\p{Terminal_Punctuation}¿¡](?!\d)"),
+        "punctuation": share(PUNCTUATION),
         "digits": share(r"\d"),
     }
 

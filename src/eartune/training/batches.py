@@ -69,7 +69,8 @@ def load_batch(
     for sample in samples:
         example = examples[sample.example]
         rng = seeded(recipe.seed, 3, sample.epoch, sample.example)
-        seeds += feature_seeds(recipe.seed, sample.epoch, sample.example, len(example.request.audio))
+        clips = 1 if sample.window else len(example.request.audio)
+        seeds += feature_seeds(recipe.seed, sample.epoch, sample.example, clips)
         if sample.window:
             row, wave = render(model.processor, examples, sample, rng)
             rows.append(row)

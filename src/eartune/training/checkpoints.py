@@ -8,11 +8,9 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from eartune.core.files import atomic
 from eartune.models.adapt.averaging import load_blend
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.strict import explained, refuse_mismatch
-from eartune.models.tensor_file import save_tensors
 from eartune.runs.averaging import step_name
 from eartune.runs.run import Run
 
@@ -36,9 +34,8 @@ class Checkpoints:
     def __init__(self, run: Run, model: SpeechLM) -> None:
         self._run, self._model = run, model
 
-    def save(self, name: str, more: Mapping[str, Tensor] = {}, **metadata: str) -> None:
-        with atomic(self._run.checkpoint(name)) as scratch:
-            save_tensors({**self._model.checkpoint_tensors(), **more}, scratch, format_version="1", **metadata)
+    def save(self, name: str) -> None:
+        self._model.save_checkpoint(self._run.checkpoint(name))
 
     def load_candidate(self, weights: Mapping[int, float]) -> None:
         """Load the weighted mean of the checkpoints at these steps. Training must be over."""
@@ -47,7 +44,8 @@ class Checkpoints:
 
     def save_state(self, moments: Moments, position: Position) -> None:
         named = {f"{_OPTIMIZER}{index}/{name}": each for index in moments for name, each in moments[index].items()}
-        self.save("resume", named, position=orjson.dumps(asdict(position)).decode())
+        file = self._run.checkpoint("resume")
+        self._model.save_checkpoint(file, named, position=orjson.dumps(asdict(position)).decode())
 
     @torch.no_grad()
     def load_state(self) -> tuple[Moments, Position] | None:

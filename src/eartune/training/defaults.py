@@ -12,7 +12,12 @@ from eartune.training.windows import plan_windows
 
 _LARGEST_STEP_TOKENS = 32_768
 _MOST_EPOCHS = 20
-_WINDOWS = {"windows.joined": 0.5, "windows.timestamps": 0.5, "windows.previous_text": 0.3, "windows.non_speech": 0.03}
+WINDOW_SHARES = {
+    "windows.joined": 0.5,
+    "windows.timestamps": 0.5,
+    "windows.previous_text": 0.3,
+    "windows.non_speech": 0.03,
+}
 _STEPS, _STEPS_AFTER_HEAD_START = 200, 60
 # With more rows, a connector does better free than held to a linear classifier.
 _MOST_HEAD_START_ROWS, _LEAST_ROWS_AN_ANSWER = 5000, 4
@@ -27,13 +32,11 @@ def resolve(model: SpeechLM, train_set: TrainSet, recipe: Recipe, acoustic: bool
 
 def choose_windows(model: SpeechLM, recipe: Recipe, running_text: bool) -> Recipe:
     """A model that transcribes already is trained as it is used. Labels and answers cannot be joined."""
-    unfit = (
-        [] if model.processor.timestamps and not model.unpackable else ["windows.timestamps", "windows.previous_text"]
-    )
-    for name in unfit if running_text else _WINDOWS:
+    unfit = [] if model.timestamps else ["windows.timestamps", "windows.previous_text"]
+    for name in unfit if running_text else WINDOW_SHARES:
         if recipe.flat()[name]:
             raise EartuneError(f"{name} is for {'Whisper' if running_text else 'running text'}. Leave it unset.")
-    shares = {name: share for name, share in _WINDOWS.items() if name not in unfit}
+    shares = {name: share for name, share in WINDOW_SHARES.items() if name not in unfit}
     return recipe.with_defaults(shares) if running_text and recipe.keep.enabled else recipe
 
 
@@ -43,7 +46,7 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
     recipe = recipe.with_defaults(
         {
             "keep.enabled": False,
-            **dict.fromkeys(_WINDOWS, 0.0),
+            **dict.fromkeys(WINDOW_SHARES, 0.0),
             "encoder.train": "full" if acoustic else "frozen",
             "llm.train": "lora",
             "lora.targets": "all",

@@ -15,6 +15,8 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
+from eartune.models.layers.audio_attention import attend_to_frames
+
 _NAME = "eartune"
 # Beyond this many keys a mask is large, and the kernels skip whole tiles if they are told that it is a triangle.
 _LONG_KEYS = 512
@@ -86,7 +88,7 @@ class Segments:
         restore = np.empty(starts[-1], dtype=np.int64)
         self._blocks: list[_Block] = []
         self._masks: dict[tuple[int, int | None, int], Tensor] = {}
-        self._weights, filled = weights, 0
+        self._causal, self._weights, filled = causal, weights, 0
         for group in _group_by_length(lengths, [len(own) for own in keys], device):
             query_counts = np.array([lengths[run] for run in group])[:, None]
             key_counts = np.array([len(keys[run]) for run in group])[:, None]
@@ -123,15 +125,15 @@ class Segments:
         outputs = []
         for number, block in enumerate(self._blocks):
             triangular = block.triangular and not window
-            output = F.scaled_dot_product_attention(
-                _gather(query, block.queries),
-                _gather(key, block.keys),
-                _gather(value, block.keys),
-                None if triangular else self._mask(number, window, query),
-                is_causal=triangular,
-                scale=scale,
-                enable_gqa=query.shape[1] != key.shape[1],
-            )
+            states = _gather(query, block.queries), _gather(key, block.keys), _gather(value, block.keys)
+            mask = None if triangular else self._mask(number, window, query)
+            if self._causal:
+                grouped = query.shape[1] != key.shape[1]
+                output = F.scaled_dot_product_attention(
+                    *states, mask, is_causal=triangular, scale=scale, enable_gqa=grouped
+                )
+            else:
+                output = attend_to_frames(*states, mask, scale)
             outputs.append(output.transpose(1, 2).flatten(0, 1))
         return (outputs[0] if len(outputs) == 1 else torch.cat(outputs)).index_select(0, self._restore[: len(query)])
 

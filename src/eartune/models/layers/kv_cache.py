@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from eartune.models.layers.attention import visibility
+from eartune.models.layers.audio_attention import attend_to_frames
 from eartune.models.pack import Pack
 
 
@@ -76,10 +77,11 @@ class Prefill:
 
     def store_evenly(self, layer: nn.Module, key: Tensor, value: Tensor) -> None:
         """Store keys that are not the pack's tokens, such as its audio's: the same number for each row."""
-        each, slots = len(key) // len(self._slots), torch.tensor(self._slots, device=key.device)
-        positions = torch.arange(each, device=key.device).repeat(len(slots))
+        each = len(key) // len(self._slots)
         self._cache.reserve(layer, key, each, each)
-        self._cache.write(layer, slots.repeat_interleave(each), positions, key, value, self._rows, each)
+        for stored, states in zip(self._cache.stored(layer, self._rows), (key, value), strict=True):
+            for slot, own in zip(self._slots, states.split(each), strict=True):
+                stored[slot] = own.transpose(0, 1)
 
 
 class Step:
@@ -113,11 +115,13 @@ class Step:
         return self.attend_stored(layer, query, scale, self._masks[window, copies])
 
     def attend_stored(self, layer: nn.Module, query: Tensor, scale: float | None, mask: Tensor | None) -> Tensor:
+        """Only the frames that a decoder cross-attends to have no mask."""
         keys, values = self._cache.stored(layer, self._rows)[..., : None if mask is None else mask.shape[-1], :]
         # The queries go to their slots: gathering the keys instead would copy the whole cache at every step.
         spread = query.new_zeros(self._rows * self._width, *query.shape[1:]).index_copy_(0, self._cells, query)
         # Query heads that share keys pose as several queries of one head, so each key is read once.
         by_head = spread.unflatten(0, (self._rows, self._width)).transpose(1, 2)
         grouped = by_head.reshape(self._rows, keys.shape[1], -1, query.shape[2])
-        output = F.scaled_dot_product_attention(grouped, keys, values, mask, scale=scale)
+        attend = attend_to_frames if mask is None else F.scaled_dot_product_attention
+        output = attend(grouped, keys, values, mask, scale=scale)
         return output.reshape(*by_head.shape[:3], -1).transpose(1, 2).flatten(0, 1).index_select(0, self._cells)

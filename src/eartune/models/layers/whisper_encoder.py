@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 from eartune.core.records import SAMPLE_RATE
 from eartune.models.layers.attention import Segments, accept_layouts
+from eartune.models.layers.audio_attention import attend_to_frames
 from eartune.models.llama_cpp_window import QUIETEST_MEL
 from eartune.recipe.schema import Window
 
@@ -137,7 +138,7 @@ class _Windows:
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
     ) -> Tensor:
         query, key, value = (states.unflatten(0, (-1, self._frames)).transpose(1, 2) for states in (query, key, value))
-        return F.scaled_dot_product_attention(query, key, value, scale=scale).transpose(1, 2).flatten(0, 1)
+        return attend_to_frames(query, key, value, None, scale).transpose(1, 2).flatten(0, 1)
 
 
 class _WithMemory:
