@@ -16,7 +16,9 @@ from eartune.runs.selection import BASE_WEIGHTS
 
 WITHOUT = {
     "nothing": {},
-    "anchor": {"keep.weight": 0},
+    # Not 0, which would take the null space with it.
+    "anchor": {"keep.weight": 1e-9},
+    "null-space": {"keep.null_space": 0},
     "style": {"data.as_written": True},
     "joining": {"windows.joined": 0},
     "timestamps": {"windows.timestamps": 0},

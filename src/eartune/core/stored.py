@@ -19,6 +19,7 @@ LATER_TENSORS = {"memory.safetensors": ("stride",)}
 LATER_SETTINGS = {
     **dict.fromkeys(("connector.head_start", "data.balance_dev", "keep.enabled"), False),
     **dict.fromkeys((f"windows.{key}" for key in ("joined", "timestamps", "previous_text", "non_speech")), 0.0),
+    "keep.null_space": 0.0,
 }
 
 # Format 1 put the package's version and all of these settings into fingerprints. The values are its defaults.

@@ -101,7 +101,7 @@ class Keeper:
         clips = first_seconds(self._known(self._audio.anchor), seconds, "Preparing the anchor")
         rows = anchor_rows(self._decoder(training=True), clips, self._longest, self._recipe.seed)
         tokens_per_step = settings.share * schedule.tokens / len(schedule)
-        return Anchor(self._model, rows, tokens_per_step, settings.weight, self._recipe.seed)
+        return Anchor(self._model, rows, tokens_per_step, settings.weight, self._recipe.seed, settings.null_space)
 
     def read(self, run: Run, name: str) -> None:
         """`name` says which weights the model holds now."""

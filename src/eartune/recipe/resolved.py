@@ -44,6 +44,7 @@ class ResolvedWindows(Windows):
 
 class ResolvedKeep(Keep):
     enabled: bool
+    null_space: float
 
 
 class Resolved(Recipe):

@@ -89,6 +89,7 @@ class Keep(Section):
     specialize: bool = False
     weight: NonNegative = 2.0
     share: Annotated[float, Field(gt=0, le=4)] = 0.35
+    null_space: Annotated[float, Field(ge=0, le=0.5)] | None = None
 
     @property
     def gates(self) -> bool:

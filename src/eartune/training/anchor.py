@@ -17,9 +17,11 @@ from eartune.models.token_row import TokenRow
 from eartune.training.backward import supervised_states
 from eartune.training.batches import Batch, Teacher, make_batch
 from eartune.training.examples import Sample
+from eartune.training.null_space import main_directions
 
 # Enough for the spread of a timestamp.
 _TOP_TOKENS = 64
+_SKETCHED_ROWS = 64
 
 
 class AnchorRow(NamedTuple):
@@ -45,8 +47,17 @@ class Anchor:
     """A step takes rows worth `tokens_per_step` on average. Their mean loss counts `weight` times the labels' does."""
 
     def __init__(
-        self, model: SpeechLM, rows: Sequence[AnchorRow], tokens_per_step: float, weight: float, seed: int
+        self,
+        model: SpeechLM,
+        rows: Sequence[AnchorRow],
+        tokens_per_step: float,
+        weight: float,
+        seed: int,
+        null_space: float = 0.0,
     ) -> None:
+        self.held = (
+            main_directions(model, [each.audio for each in rows[:_SKETCHED_ROWS]], null_space) if null_space else {}
+        )
         self._rows, self._tokens_per_step, self._seed = rows, tokens_per_step, seed
         self._costs = np.array([model.processor.cost(each.row) for each in rows])
         positions = sum(len(each.row.target) for each in rows)

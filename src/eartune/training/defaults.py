@@ -63,16 +63,22 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
     is_new_stack = model.untrained and recipe.connector.train and recipe.connector.kind == "stack"
     if not (is_new_stack and acoustic and not transcribes):
         recipe = _without_head_start(recipe, "a new stack connector that will learn labels or numbers")
+    can_hold = recipe.keep.anchors and recipe.encoder.train == "full"
+    if recipe.keep.null_space and not can_hold:
+        raise EartuneError("keep.null_space is for an anchored run with encoder.train=full. Leave it unset.")
+    recipe = recipe.with_defaults({"keep.null_space": model.held_share * can_hold})
     # A wide layer sums more inputs, so each weight must move less for the same change in its output.
     width = model.llm.config.get_text_config().hidden_size
     # Half the rate gains about as much, and does far less damage to other speech.
     pace = 0.5 if recipe.keep.gates else 1
+    # A step that leaves the main directions alone changes far less, and so may be longer.
+    held_pace = 3 if recipe.keep.null_space else 1
     full, lora = pace * min(1e-4, 0.04 / width), pace * min(6e-4, 0.4 / width)
     return recipe.with_defaults(
         {
             # A training encoder has no cache, so each evaluation pays for it again.
             "train.evaluations": 4 if recipe.encoder.train == "frozen" else 2 if recipe.keep.gates else 3,
-            "encoder.lr": round(lora if recipe.encoder.train == "lora" else full, 7),
+            "encoder.lr": round(lora if recipe.encoder.train == "lora" else full * held_pace, 7),
             "llm.lr": round(lora if recipe.llm.train == "lora" else full, 7),
         }
     )

@@ -140,7 +140,7 @@ class Trainer:
         if saved:
             say(f"Resuming after step {self.position.step} of {len(self.schedule)}.")
         self._prepare(resumed=bool(saved))
-        return Updater(self._model, self._recipe, self._ranks, moments)
+        return Updater(self._model, self._recipe, self._ranks, moments, self.anchor.held if self.anchor else {})
 
     def _prepare(self, resumed: bool) -> None:
         model, ranks, recipe, started = self._model.eval(), self._ranks, self._recipe, time.perf_counter()

@@ -14,12 +14,16 @@ from eartune.training.checkpoints import Checkpoints, Moments, Position
 from eartune.training.cuda_graph import GraphedDecoder
 from eartune.training.distributed.ranks import Ranks
 from eartune.training.distributed.shards import Shards
+from eartune.training.null_space import Held, NullSpace
 from eartune.training.optimizer import make_optimizer
 
 
 class Updater:
-    def __init__(self, model: SpeechLM, recipe: Resolved, ranks: Ranks, moments: Moments) -> None:
+    def __init__(
+        self, model: SpeechLM, recipe: Resolved, ranks: Ranks, moments: Moments, held: dict[str, Held]
+    ) -> None:
         self._model, self._recipe, self._ranks = model, recipe, ranks
+        self._null_space = NullSpace(model, held)
         self.shards, self._optimizer = Shards(model, ranks), make_optimizer(model, recipe)
         self._parameters = [parameter for group in self._optimizer.param_groups for parameter in group["params"]]
         self._divided = [parameter for parameter in self._parameters if parameter in self.shards]
@@ -64,7 +68,9 @@ class Updater:
         if finite:
             for group in self._optimizer.param_groups:
                 group["lr"] = group["peak_lr"] * learning_rate_scale
+            self._null_space.project_gradients()
             self._optimizer.step()
+            self._null_space.restore()
         self._optimizer.zero_grad()
 
 

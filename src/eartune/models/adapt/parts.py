@@ -38,6 +38,11 @@ def adapt(model: SpeechLM, recipe: Resolved) -> None:
     for name, part in parts.items():
         if modes[name] in ("full", "top"):
             _open(part, part if modes[name] == "full" else layer_stack(part)[-recipe.llm.top_layers :], spared)
+    if recipe.keep.null_space:
+        # A bias, a gain or a convolution would move all speech at once.
+        linear = {layer.weight for layer in parts["encoder"].modules() if isinstance(layer, nn.Linear)}
+        for parameter in trainable(parts["encoder"]).values():
+            parameter.requires_grad = parameter in linear
     if not trainable(model):
         raise EartuneError("every part is frozen. Set encoder.train, connector.train or llm.train.")
     for parameter in trainable(model).values():

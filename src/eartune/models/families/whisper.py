@@ -108,6 +108,7 @@ class Whisper(SpeechLM):
     family = "whisper"
     vllm_routes = ("audio",)
     shares_prefix = False
+    held_share = 0.17
     processor: WhisperProcessor
     _ruled_out: Tensor
 

@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 # Scores of this size stay in the processor's cache.
 _SCORES_AT_ONCE = 1 << 21
+# The backward pass holds the scores: 0.65 GB a window for whisper-small, and 2.9 GB for large.
+_MOST_HEADS_IN_TRAINING = 12
 
 
 def attend_to_frames(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
@@ -15,7 +17,8 @@ def attend_to_frames(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | N
 
     It is not for an LLM, whose scores can be too large to round to bfloat16.
     """
-    if not (query.is_cpu and value.dtype == torch.bfloat16 and _products_are_faster()):
+    fits = not query.requires_grad or query.shape[1] <= _MOST_HEADS_IN_TRAINING
+    if not (fits and query.is_cpu and value.dtype == torch.bfloat16 and _products_are_faster()):
         return F.scaled_dot_product_attention(query, key, value, mask, scale=scale)
     query = query if scale == 1 else query * (scale or query.shape[-1] ** -0.5)
     key, value, outputs = key.contiguous().mT, value.contiguous(), []
