@@ -31,7 +31,9 @@ def test_a_held_encoder_learns_and_moves_other_speech_far_less(tiny_whisper):
             losses.append(backward(model, recipe))
             updater.apply(1.0, True)
         weights = trainable(model.parts()["encoder"])
-        strayed = max(float((weights[name].data @ own.directions - own.outputs).abs().max()) for name, own in held.items())
+        strayed = max(
+            float((weights[name].data @ own.directions - own.outputs).abs().max()) for name, own in held.items()
+        )
         assert losses[1] < losses[0] and (strayed < 1e-5) == holds
         return (encoder.encode([unseen])[0] - before).norm()
 

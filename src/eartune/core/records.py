@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypedDict
 
 SAMPLE_RATE = 16_000
+# Enough for fast speech in a script that takes several tokens for each letter.
+TOKENS_PER_SECOND = 25.0
 # The default prompt for transcription. A model that has its own request for a transcript is sent that instead.
 TRANSCRIBE = "Transcribe the audio."
 

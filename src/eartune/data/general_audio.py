@@ -12,7 +12,7 @@ from eartune.audio.pauses import split_at_pauses
 from eartune.core.errors import EartuneError
 from eartune.core.parallel import prefetch
 from eartune.core.progress import progress
-from eartune.core.records import SAMPLE_RATE, AudioRef, Example
+from eartune.core.records import SAMPLE_RATE, TOKENS_PER_SECOND, AudioRef, Example
 from eartune.data.blend import seeded
 from eartune.data.origin import SYNTHETIC, is_marked
 
@@ -39,8 +39,8 @@ class GeneralAudio:
     anchor: Iterable[Spoken]
     held_out: Iterable[Spoken]
     synthetic: bool
-    # The most that any of it needs, if that is known. A lower cap ends a loop sooner.
-    tokens_per_second: float | None = None
+    # The most that any of it needs. A lower cap ends a loop sooner.
+    tokens_per_second: float = TOKENS_PER_SECOND
 
 
 def from_rows(examples: Sequence[Example], longest_seconds: float) -> GeneralAudio:

@@ -17,8 +17,6 @@ from eartune.models.token_row import TokenRow
 
 # Every answer may have this many tokens, on top of those allowed for each second of audio.
 SPARE_TOKENS = 32
-# Enough for fast speech in a script that takes several tokens for each letter.
-TOKENS_PER_SECOND = 25.0
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from eartune.core.records import SAMPLE_RATE, Request
+from eartune.core.records import SAMPLE_RATE, TOKENS_PER_SECOND, Request
 from eartune.data.general_audio import Spoken
 from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.drafts import START, as_characters
-from eartune.decoding.generation import TOKENS_PER_SECOND, Generation, cap_for
+from eartune.decoding.generation import Generation, cap_for
 from eartune.decoding.rules import History, LogitRule
 from eartune.models.audio_encoder import AudioEncoder, EncoderInput
 from eartune.models.scoring import Question

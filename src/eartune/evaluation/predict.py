@@ -12,12 +12,12 @@ from eartune.audio.decode import count_samples
 from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.progress import progress
-from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Example, Prediction, Request
+from eartune.core.records import SAMPLE_RATE, TOKENS_PER_SECOND, TRANSCRIBE, Example, Prediction, Request
 from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.backends.remote import ServerBackend
 from eartune.decoding.backends.server import Server
 from eartune.decoding.decoder import Decoder
-from eartune.decoding.generation import TOKENS_PER_SECOND, Limits, needed_rate
+from eartune.decoding.generation import Limits, needed_rate
 from eartune.decoding.label_scorer import LabelScorer
 from eartune.decoding.labels import LabelDecoder
 from eartune.decoding.parity import require_exact

@@ -8,7 +8,6 @@ from eartune.core.errors import EartuneError, UsageError
 from eartune.core.progress import say
 from eartune.core.records import SAMPLE_RATE, TRANSCRIBE, Request
 from eartune.data.general_audio import Spoken, first_seconds, from_rows
-from eartune.decoding.generation import TOKENS_PER_SECOND
 from eartune.decoding.waves import WaveDecoder
 from eartune.evaluation.stand_in import StandIn, transcribe
 from eartune.finetuning.anchoring import anchor_rows
@@ -134,7 +133,7 @@ class Keeper:
         )
 
     def _decoder(self, training: bool = False) -> WaveDecoder:
-        rate = max(self._audio.tokens_per_second or TOKENS_PER_SECOND, self._recipe.decode.tokens_per_second or 0)
+        rate = max(self._audio.tokens_per_second, self._recipe.decode.tokens_per_second or 0)
         return WaveDecoder(self._model, self._asked, training=training, tokens_per_second=rate)
 
     def _known(self, clips: Iterable[Spoken]) -> Iterator[Spoken]:

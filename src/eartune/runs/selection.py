@@ -12,7 +12,7 @@ from eartune.results.types import Comparison
 from eartune.runs.averaging import AVERAGED_CHECKPOINTS, Weights, evenly, in_words, name_of, towards_base
 
 # Tried in turn. On the way back, a model sheds its damage sooner than its gain.
-BASE_WEIGHTS = (0.3, 0.5, 0.75)
+BASE_WEIGHTS = (0.15, 0.3, 0.5, 0.75)
 # The first step back is worth it if it keeps this share of the gain.
 _NEARLY = 0.9
 

@@ -72,7 +72,7 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
     # Half the rate gains about as much, and does far less damage to other speech.
     pace = 0.5 if recipe.keep.gates else 1
     # A step that leaves the main directions alone changes far less, and so may be longer.
-    held_pace = 3 if recipe.keep.null_space else 1
+    held_pace = 4 if recipe.keep.null_space else 1
     full, lora = pace * min(1e-4, 0.04 / width), pace * min(6e-4, 0.4 / width)
     return recipe.with_defaults(
         {
