@@ -3,7 +3,7 @@
 python benchmarks/keeping_parts.py ../shared/data/speechocean --out DIR
 python benchmarks/keeping.py openai/whisper-tiny DIR/models/* --own speechocean --split dev --data ../shared/data ...
 
-The gate would hide a part's absence by moving the model further back, so here every model takes the first step back.
+The gate would hide a part's absence by moving the model further back, so here every model is moved back 15%.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def main() -> None:
         job = {"model": options.model, "train": options.data / "train.json", "dev": dev, "settings": settings}
         with patch.object(StandIn, "read", return_value=[]):
             eartune.finetune(**job, out=folder / "run")
-        weights = {part: BASE_WEIGHTS[0]} | ({"step-back": 0.0} if part == "nothing" else {})
+        weights = {part: BASE_WEIGHTS[0]} | ({"step-back": 1e-6} if part == "nothing" else {})
         for name, weight in weights.items():
             if not (out := options.out / "models" / f"without-{name}").is_dir():
                 eartune.average(folder / "run", out, base_weight=weight, score=False)

@@ -105,6 +105,16 @@ def test_the_first_step_back_is_taken_unasked_only_if_it_is_nearly_free(cost_of_
     assert landscape.checked == checked
 
 
+@pytest.mark.parametrize(
+    ("cost_of_base", "safe_from", "decoded", "winner"),
+    [(10, 0, [30], 30), (20, 0, [30, 15], 15), (20, 0.3, [30, 15], 30), (40, 0.15, [30, 15], 15)],
+)
+def test_of_two_short_steps_back_the_longer_is_tried_first(cost_of_base, safe_from, decoded, winner):
+    landscape = Landscape(lambda name, back: back >= safe_from, cost_of_base=cost_of_base)
+    assert landscape.select((0.15, 0.3, 0.5), prefers_base=True).chosen.name == f"step-3-base{winner}"
+    assert [name for name in landscape.decoded if "base" in name] == [f"step-3-base{each}" for each in decoded]
+
+
 def test_a_specialized_run_takes_the_best_on_dev_and_only_measures_it():
     selection = (landscape := Landscape(lambda name, back: name != "step-3")).select(searches=False)
     assert landscape.checked == [selection.chosen.name] == ["step-3"]

@@ -9,12 +9,12 @@ from eartune.results.checks import Checks, make_check
 from eartune.results.report import CurvePoint, Curves, Kept
 from eartune.results.settling import gain
 from eartune.results.types import Comparison
-from eartune.runs.averaging import AVERAGED_CHECKPOINTS, Weights, evenly, in_words, name_of, towards_base
+from eartune.runs.averaging import AVERAGED_CHECKPOINTS, BASE_STEP, Weights, evenly, in_words, name_of, towards_base
 
 # Tried in turn. On the way back, a model sheds its damage sooner than its gain.
 BASE_WEIGHTS = (0.15, 0.3, 0.5, 0.75)
-# The first step back is worth it if it keeps this share of the gain.
-_NEARLY = 0.9
+# A step back, up to this weight, is taken unasked if it keeps this share of the gain.
+_FURTHEST_UNASKED, _NEARLY = 0.3, 0.9
 
 
 class Retention(NamedTuple):
@@ -92,7 +92,7 @@ def select_checkpoint(
     """The best on dev that has lost nothing, or else the best on dev. Without `searches`, that is only measured.
 
     The candidates are the checkpoints, their average, and the way back from the best of those to the base. The
-    check misses some damage, so with `prefers_base` the first step back is taken whenever it costs little.
+    check misses some damage, so with `prefers_base` a short step back is taken whenever it costs little.
     """
     tried = [Candidate({step: 1.0}, on_dev({step: 1.0})) for step in steps]
     gaining = [each.step for each in rank(tried) if each.gain > 0]
@@ -106,18 +106,20 @@ def select_checkpoint(
         checked[in_words(weights)] = found = check(weights)
         return not found.lost
 
+    def decoded(weights: Weights) -> Candidate:
+        if not (found := next((each for each in tried if each.weights == weights), None)):
+            tried.append(found := Candidate(weights, on_dev(weights)))
+        return found
+
     chosen, way_back = best, [towards_base(best.weights, weight) for weight in base_weights]
-    if prefers_base and way_back and best.gain > 0:
-        tried.append(first := Candidate(way_back[0], on_dev(way_back[0])))
-        if first.gain >= _NEARLY * best.gain:
-            # If this fails, so would all that lie further from the base.
-            chosen, way_back, others = first, way_back[1:], []
+    unasked = [each for each in way_back if each[BASE_STEP] <= _FURTHEST_UNASKED and prefers_base and best.gain > 0]
+    if cheap := next((each for each in map(decoded, reversed(unasked)) if each.gain >= _NEARLY * best.gain), None):
+        # If this fails, so would all that lie further from the base.
+        chosen, way_back, others = cheap, way_back[way_back.index(cheap.weights) + 1 :], []
     if check and best.gain > 0 and not passes(chosen.weights) and searches:
         # Dev costs more than the check, so it is decoded only for the first on the way back that passes.
         if nearer := next(filter(passes, way_back), None):
-            if tried[-1].weights != nearer:
-                tried.append(Candidate(nearer, on_dev(nearer)))
-            others.append(tried[-1])
+            others.append(decoded(nearer))
         rest = (each for each in rank(others) if each.gain > 0)
         chosen = next((each for each in rest if each.weights == nearer or passes(each.weights)), chosen)
     for each in tried:
