@@ -179,6 +179,7 @@ def alone(tune, tmp_path_factory):
     write_audio(path := folder / "long.flac", tones.speak(["five", "six"], np.random.default_rng(0), 1.5))
     write_json_lines(folder / "long.json", [{"audio_filepath": str(path), "text": "five six", "lang": "en"}])
     settings = BRIEF | {"train.tokens_per_step": 130, "train.tokens_per_pack": 90, "train.save_seconds": 0}
+    settings |= {"encoder.train": "full", "keep.null_space": 0.3}
     tune(folder / "run", **(job := {"settings": settings, "train": [tune.sets["train"], folder / "long.json"]}))
     return folder / "run", job
 
