@@ -77,11 +77,10 @@ class Prefill:
 
     def store_evenly(self, layer: nn.Module, key: Tensor, value: Tensor) -> None:
         """Store keys that are not the pack's tokens, such as its audio's: the same number for each row."""
-        each = len(key) // len(self._slots)
+        each, slots = len(key) // len(self._slots), torch.tensor(self._slots, device=key.device)
         self._cache.reserve(layer, key, each, each)
         for stored, states in zip(self._cache.stored(layer, self._rows), (key, value), strict=True):
-            for slot, own in zip(self._slots, states.split(each), strict=True):
-                stored[slot] = own.transpose(0, 1)
+            stored[slots] = states.unflatten(0, (-1, each)).transpose(1, 2)
 
 
 class Step:
