@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -22,6 +23,7 @@ from eartune.finetuning import keeping
 from eartune.models.timestamps import TICKS
 from eartune.recipe.schema import Recipe
 from eartune.results import wording
+from eartune.runs.run import Run
 from eartune.training.loop import Trainer
 
 SWAPPED = {"one": "two", "two": "one", "three": "four", "four": "three"}
@@ -221,6 +223,13 @@ def test_too_little_audio_to_keep_is_refused_and_leaves_the_folder_free(tune, ge
     with pytest.raises(EartuneError, match="too little audio for --keep"):
         tune(tmp_path / "run", BRIEF, keep=keep)
     assert tune(tmp_path / "run", BRIEF, specialize=True)["kept"]
+
+
+def test_one_language_in_several_spellings_is_not_measured_as_others(tune, general, tmp_path):
+    spellings = cycle(["en", "EN", "en-US", "English"])
+    write_json_lines(keep := tmp_path / "keep.json", [row | {"lang": next(spellings)} for row in rows_of(general)])
+    tune(run := tmp_path / "run", BRIEF, keep=keep, specialize=True)
+    assert "languages" not in {row["kind"] for row in Run(run).prediction_store("kept", "baseline").finished()}
 
 
 def test_audio_only_in_languages_that_the_model_lacks_is_refused(tune, short_whisper, general, tmp_path):

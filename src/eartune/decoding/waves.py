@@ -41,7 +41,8 @@ class WaveDecoder:
         self.model, self._asked, self._tokens_per_second = model.eval(), asked, tokens_per_second
         self._encoder = AudioEncoder(model, training=training)
         self.timestamps = model.timestamps
-        self.detects_language = bool(self.timestamps and model.processor.language_tokens)
+        self._language_of = {token: name for name, token in model.processor.language_tokens.items()}
+        self.detects_language = bool(self.timestamps and self._language_of)
 
     @torch.no_grad()
     def hear(self, waves: Sequence[np.ndarray]) -> list[Heard]:
@@ -65,14 +66,13 @@ class WaveDecoder:
             rows = [self.row(clip, each.language) for clip, each in zip(clips, spoken, strict=True)]
             answers = self.write(rows, clips, [each.text for each in spoken])
             return [(processor.text(answer.tokens), None) for answer in answers]
-        names, tokens = zip(*processor.language_tokens.items(), strict=True)
-        chosen: dict[int, str] = {}
+        tokens, chosen = list(self._language_of), dict[int, str]()
 
         def note_language(logits: Tensor, histories: Sequence[History]) -> Tensor:
             """Before the known language is forced in its place, so that one pass gives both."""
             for own, history in zip(logits, histories, strict=True):
                 if not history.tokens:
-                    chosen[id(history.row)] = names[int(own[list(tokens)].argmax())]
+                    chosen[id(history.row)] = self._language_of[tokens[int(own[tokens].argmax())]]
             return logits
 
         answers = []
@@ -104,9 +104,8 @@ class WaveDecoder:
     def languages(self, clips: Sequence[Heard]) -> list[str | None]:
         if not self.detects_language:
             return [None] * len(clips)
-        names = {token: name for name, token in self.model.processor.language_tokens.items()}
         asked = [replace(self._generation(self.row(clip, None)), cap=1) for clip in clips]
-        return [names[each.tokens[0]] for each in self._decode(asked, clips)]
+        return [self._language_of[each.tokens[0]] for each in self._decode(asked, clips)]
 
     def is_silence(self, answer: Generation, clip: Heard) -> bool:
         """Whether Whisper's runtimes would drop the answer: no speech is likely, and its words are not."""

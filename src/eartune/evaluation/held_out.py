@@ -38,6 +38,11 @@ class HeldOut:
         # What each decoding took, by split and name.
         self.seconds: dict[tuple[Split, str], float] = {}
 
+    @property
+    def guards_export(self) -> bool:
+        """Whether a guard is asked as the export will be. After a prompt search, the export has another prompt."""
+        return "guard" in self._splits.held_out and not self._swept
+
     def require_fit(self, predictor: Predictor, checks: Checks) -> None:
         """Find the rows that the model cannot take before any work is done, and not in the middle of it."""
         for split, examples in self._splits.held_out.items():

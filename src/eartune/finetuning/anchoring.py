@@ -38,7 +38,8 @@ class _Window(NamedTuple):
 def anchor_rows(base: WaveDecoder, clips: Sequence[Spoken], longest: int, seed: int) -> list[AnchorRow]:
     """Along the base's own greedy answer, and from Whisper's choice of language on. `longest` is in samples."""
     model, rng = base.model, seeded(seed, 8)
-    windows = list(_windows(clips, longest, rng))
+    # Only Whisper has a verdict that nobody speaks. What other models write for noise is not worth keeping.
+    windows = [each for each in _windows(clips, longest, rng) if each.has_speech or base.timestamps]
     remaining = (windows[index] for index in rng.permutation(len(windows)))
     encoder_trains = bool(trainable(model.parts()["encoder"]))
     written: dict[str | None, list[int]] = defaultdict(list)
@@ -62,8 +63,6 @@ def anchor_rows(base: WaveDecoder, clips: Sequence[Spoken], longest: int, seed: 
                         row = replace(row, target=row.target[:1])
                     elif answer.finish_reason == "stop":
                         written[language] += answer.tokens
-                elif not window.has_speech:
-                    continue
                 wave, encoded = EncoderInput(torch.from_numpy(window.wave)), EncoderInput(clip.encoded.cpu(), True)
                 rows.append(AnchorRow(row, wave if encoder_trains else encoded, ask_teacher(model, row, clip.encoded)))
             advance(len(some))

@@ -135,7 +135,9 @@ def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_byt
     if context.inputs.rival:
         seconds["rival"] = seconds["export"] + each.get("test", dev)
     check, total = guard + seconds.get("kept", 0.0), sum(seconds.values())
-    retries = (candidates - 1) * check + (len(BASE_WEIGHTS) * check + dev) * context.can_return_to_base
+    # Dev is decoded for the step back that passes, and for a shorter unasked one.
+    way_back = len(BASE_WEIGHTS) * check + (1 + context.recipe.keep.gates) * dev
+    retries = (candidates - 1) * check + way_back * context.can_return_to_base
     # On a CPU, the export is merged in the same memory.
     merging = weight_bytes(model) if model.compute.device.type == "cpu" else 0
     return Forecast(

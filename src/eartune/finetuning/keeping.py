@@ -25,6 +25,7 @@ from eartune.synthesis.general_speech import built_in, known_clip
 from eartune.text.align import align_words
 from eartune.training.anchor import Anchor
 from eartune.training.loop import Trainer
+from eartune.training.null_space import main_directions
 from eartune.training.schedule import Schedule
 from eartune.training.windows import longest_window
 
@@ -75,12 +76,10 @@ def anchor_seconds(recipe: Resolved, schedule: Schedule) -> float:
 
 
 class Keeper:
-    """Make it while the model is still the base."""
+    """Make it while the model is still the base. With `guarded`, a guard measures general speech."""
 
-    def __init__(self, model: SpeechLM, inputs: RunInputs, recipe: Resolved, swept: bool = False) -> None:
-        self._model, self._inputs, self._recipe = model, inputs, recipe
-        # A guard is the better evidence of general speech, unless a prompt search gave the export another prompt.
-        self._guarded = "guard" in inputs.splits.held_out and not swept
+    def __init__(self, model: SpeechLM, inputs: RunInputs, recipe: Resolved, guarded: bool = False) -> None:
+        self._model, self._inputs, self._recipe, self._guarded = model, inputs, recipe, guarded
         self._asked = _request(model, recipe, inputs.task.transcribes)
         self._longest = longest_window(model)
         given, seconds = inputs.splits.keep, self._longest / SAMPLE_RATE
@@ -100,7 +99,9 @@ class Keeper:
         clips = first_seconds(self._known(self._audio.anchor), seconds, "Preparing the anchor")
         rows = anchor_rows(self._decoder(training=True), clips, self._longest, self._recipe.seed)
         tokens_per_step = settings.share * schedule.tokens / len(schedule)
-        return Anchor(self._model, rows, tokens_per_step, settings.weight, self._recipe.seed, settings.null_space)
+        share = settings.null_space
+        held = main_directions(self._model, [each.audio for each in rows], share) if share else None
+        return Anchor(self._model, rows, tokens_per_step, settings.weight, self._recipe.seed, held)
 
     def read(self, run: Run, name: str) -> None:
         """`name` says which weights the model holds now."""
@@ -140,17 +141,21 @@ class Keeper:
         """Those in languages that the model has, under its own codes."""
         processor = self._model.processor
         for clip in clips:
-            if not clip.language or not language_code(clip.language):
+            if not (code := clip.language and language_code(clip.language)):
                 yield clip._replace(language=None)
-            elif not processor.lacks_language(clip.language):
-                yield clip._replace(language=processor.language_code(clip.language)) if processor.timestamps else clip
+            elif not processor.lacks_language(code):
+                yield clip._replace(language=processor.language_code(code) if processor.timestamps else code)
 
     def _own_clips(self) -> Iterator[Spoken]:
         """Dev's clips in its first language. Only transcripts can be compared when they are joined."""
-        inputs, languages = self._inputs, list[str | None]()
-        for row in inputs.splits.held_out["dev"] if inputs.task.transcribes else ():
-            if row.prompt is None and len(row.audio) == 1 and inputs.splits.samples[row.audio[0]] <= self._longest:
-                asked = replace(self._asked, language=row.language or self._recipe.language)
-                languages.append(self._model.processor.with_stand_in(asked, self._recipe.language).language)
-                if languages[-1] == languages[0]:
-                    yield Spoken(load_audio(row.audio[0]), languages[0], inputs.task.target(row))
+        inputs, run_language = self._inputs, self._recipe.language
+        rows = [
+            row
+            for row in (inputs.splits.held_out["dev"] if inputs.task.transcribes else ())
+            if row.prompt is None and len(row.audio) == 1 and inputs.splits.samples[row.audio[0]] <= self._longest
+        ]
+        asked = (replace(self._asked, language=row.language or run_language) for row in rows)
+        languages = [self._model.processor.with_stand_in(each, run_language).language for each in asked]
+        for row, language in zip(rows, languages, strict=True):
+            if language == languages[0]:
+                yield Spoken(load_audio(row.audio[0]), language, inputs.task.target(row))

@@ -98,7 +98,7 @@ def set_up(
         checked=builder.for_checks(train_set),
         sweep=sweep,
         workload=_workload(run, model, recipe, trainer, ranks.size),
-        keeper=Keeper(model, inputs, recipe, chosen_prompt is not None) if recipe.keep.enabled else None,
+        keeper=Keeper(model, inputs, recipe, held_out.guards_export) if recipe.keep.enabled else None,
         seconds=seconds,
         ready_at=time.perf_counter(),
     )

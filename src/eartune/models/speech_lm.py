@@ -36,8 +36,8 @@ class SpeechLM(nn.Module, ABC):
     shares_prefix = True
     # Settings that suit the family, by their dotted names, for those that the user leaves open.
     defaults: ClassVar[dict[str, Any]] = {}
-    # The default of keep.null_space, where it has been shown to help.
-    held_share = 0.0
+    # Above 0 only where it has been shown to help.
+    default_null_space = 0.0
     # Positions that decoding keeps for each row beside its tokens.
     extra_positions = 0
     loading_seconds = 0.0

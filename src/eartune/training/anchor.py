@@ -17,11 +17,10 @@ from eartune.models.token_row import TokenRow
 from eartune.training.backward import supervised_states
 from eartune.training.batches import Batch, Teacher, make_batch
 from eartune.training.examples import Sample
-from eartune.training.null_space import main_directions
+from eartune.training.null_space import Held
 
 # Enough for the spread of a timestamp.
 _TOP_TOKENS = 64
-_SKETCHED_ROWS = 64
 
 
 class AnchorRow(NamedTuple):
@@ -53,11 +52,9 @@ class Anchor:
         tokens_per_step: float,
         weight: float,
         seed: int,
-        null_space: float = 0.0,
+        held: dict[str, Held] | None = None,
     ) -> None:
-        self.held = (
-            main_directions(model, [each.audio for each in rows[:_SKETCHED_ROWS]], null_space) if null_space else {}
-        )
+        self.held = held or {}
         self._rows, self._tokens_per_step, self._seed = rows, tokens_per_step, seed
         self._costs = np.array([model.processor.cost(each.row) for each in rows])
         positions = sum(len(each.row.target) for each in rows)

@@ -66,7 +66,7 @@ def choose_parts(model: SpeechLM, recipe: Recipe, acoustic: bool, transcribes: b
     can_hold = recipe.keep.anchors and recipe.encoder.train == "full"
     if recipe.keep.null_space and not can_hold:
         raise EartuneError("keep.null_space is for an anchored run with encoder.train=full. Leave it unset.")
-    recipe = recipe.with_defaults({"keep.null_space": model.held_share * can_hold})
+    recipe = recipe.with_defaults({"keep.null_space": model.default_null_space * can_hold})
     # A wide layer sums more inputs, so each weight must move less for the same change in its output.
     width = model.llm.config.get_text_config().hidden_size
     # Half the rate gains about as much, and does far less damage to other speech.

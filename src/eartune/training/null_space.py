@@ -5,7 +5,7 @@ once, and one across them can still learn what is new. The idea is Adam-NSCL's (
 """
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
@@ -13,6 +13,8 @@ from torch import Tensor, nn
 
 from eartune.models.audio_encoder import AudioEncoder, EncoderInput
 from eartune.models.speech_lm import SpeechLM
+
+_SKETCHED_CLIPS = 64
 
 
 class Held(NamedTuple):
@@ -25,26 +27,33 @@ class Held(NamedTuple):
 @torch.no_grad()
 def main_directions(model: SpeechLM, audio: Sequence[EncoderInput], share: float) -> dict[str, Held]:
     """By the name of each linear weight that trains in the encoder. `share` is of the layer's smaller width."""
-    encoder, sketches = model.parts()["encoder"], dict[str, Tensor]()
+    encoder, sketches, sketched_as = model.parts()["encoder"], dict[str, Tensor](), dict[str, str]()
     layers = {f"{name}.weight": each for name, each in encoder.named_modules() if isinstance(each, nn.Linear)}
     counts = {name: int(share * min(each.weight.shape)) for name, each in layers.items() if each.weight.requires_grad}
+    last_name, last_input = "", torch.empty(0)
+
+    @cache
+    def probes(width: int, count: int) -> Tensor:
+        return torch.randn(width, 2 * count, generator=torch.Generator().manual_seed(0)).to(model.compute.device)
 
     def sketch(name: str, layer: nn.Linear, inputs: tuple[Tensor, ...]) -> None:
         """The inputs' covariance times a random matrix has its main directions, and is far smaller."""
-        rows = inputs[0].reshape(-1, layer.in_features).float()
-        probes = torch.randn(layer.in_features, 2 * counts[name], generator=torch.Generator().manual_seed(0))
-        with model.compute.autocast(False):
-            sketches[name] = sketches.get(name, 0) + rows.T @ (rows @ probes.to(rows.device))
+        nonlocal last_name, last_input
+        # Queries, keys and values share their input.
+        if inputs[0] is not last_input or counts[name] > counts[last_name]:
+            last_name, last_input = name, inputs[0]
+            rows = last_input.reshape(-1, layer.in_features).float()
+            with model.compute.autocast(False):
+                sketches[name] = sketches.get(name, 0) + rows.T @ (rows @ probes(layer.in_features, counts[name]))
+        sketched_as[name] = last_name
 
     hooks = [layers[name].register_forward_pre_hook(partial(sketch, name)) for name, count in counts.items() if count]
-    AudioEncoder(model.eval(), training=True).encode(audio)
+    AudioEncoder(model.eval(), training=True).encode(audio[:_SKETCHED_CLIPS])
     for hook in hooks:
         hook.remove()
-    held = {}
-    for name, found in sketches.items():
-        directions = torch.linalg.svd(found.cpu().double(), full_matrices=False).U[:, : counts[name]].float()
-        held[name] = Held(directions.contiguous(), layers[name].weight.cpu() @ directions)
-    return held
+    found = {name: torch.linalg.svd(each.cpu().double(), full_matrices=False).U for name, each in sketches.items()}
+    directions = {name: found[first][:, : counts[name]].float().contiguous() for name, first in sketched_as.items()}
+    return {name: Held(own, layers[name].weight.cpu() @ own) for name, own in directions.items()}
 
 
 class NullSpace:

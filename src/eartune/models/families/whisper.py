@@ -108,7 +108,7 @@ class Whisper(SpeechLM):
     family = "whisper"
     vllm_routes = ("audio",)
     shares_prefix = False
-    held_share = 0.34
+    default_null_space = 0.34
     processor: WhisperProcessor
     _ruled_out: Tensor
 

@@ -127,7 +127,8 @@ class Segments:
             triangular = block.triangular and not window
             states = _gather(query, block.queries), _gather(key, block.keys), _gather(value, block.keys)
             mask = None if triangular else self._mask(number, window, query)
-            if (grouped := query.shape[1] != key.shape[1]) or self._causal:
+            if self._causal:
+                grouped = query.shape[1] != key.shape[1]
                 output = F.scaled_dot_product_attention(
                     *states, mask, is_causal=triangular, scale=scale, enable_gqa=grouped
                 )

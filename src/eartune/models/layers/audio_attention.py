@@ -18,8 +18,9 @@ def attend_to_frames(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | N
     It is not for an LLM, whose scores can be too large to round to bfloat16.
     """
     fits = not query.requires_grad or query.shape[1] <= _MOST_HEADS_IN_TRAINING
-    if not (fits and query.is_cpu and value.dtype == torch.bfloat16 and _products_are_faster()):
-        return F.scaled_dot_product_attention(query, key, value, mask, scale=scale)
+    grouped = query.shape[1] != key.shape[1]
+    if grouped or not (fits and query.is_cpu and value.dtype == torch.bfloat16 and _products_are_faster()):
+        return F.scaled_dot_product_attention(query, key, value, mask, scale=scale, enable_gqa=grouped)
     query = query if scale == 1 else query * (scale or query.shape[-1] ** -0.5)
     key, value, outputs = key.contiguous().mT, value.contiguous(), []
     for some in query.split(max(128, _SCORES_AT_ONCE * query.shape[-1] // key.numel()), 2):
