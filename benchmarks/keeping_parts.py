@@ -13,7 +13,10 @@ from unittest.mock import patch
 import eartune
 from eartune.evaluation.stand_in import StandIn
 from eartune.runs.selection import BASE_WEIGHTS
+from eartune.training.defaults import WINDOW_SHARES
 
+# Beside an anchor, this one is not a default.
+EVERY_PART = {"windows.previous_text": WINDOW_SHARES["windows.previous_text"]}
 WITHOUT = {
     "nothing": {},
     # Not 0, which would take the null space with it.
@@ -41,7 +44,7 @@ def main() -> None:
         folder = options.out / part
         if not (dev := folder / "dev.json").is_file():
             eartune.data_subset(options.data / "dev.json", out=dev, rows=DEV_ROWS)
-        settings = WITHOUT[part] | {"train.epochs": options.epochs, "train.evaluations": 1}
+        settings = EVERY_PART | WITHOUT[part] | {"train.epochs": options.epochs, "train.evaluations": 1}
         job = {"model": options.model, "train": options.data / "train.json", "dev": dev, "settings": settings}
         with patch.object(StandIn, "read", return_value=[]):
             eartune.finetune(**job, out=folder / "run")

@@ -292,6 +292,7 @@ def test_the_export_pins_its_language_only_if_specialized_or_borrowed(
     settings = tones.QUICK | settings | {"train.evaluations": 1, "keep.weight": 0.01, "train.epochs": 10}
     options = {"language": "cs" if own == "hsb" else None, "specialize": specialize, "settings": settings}
     report = eartune.finetune(model=timed_whisper, **sets, keep=keep, **options, out=(run := tmp_path / "run"))
-    assert report["verdict"]["exported"] and report["settings"]["recipe"]["windows"]["timestamps"]
+    windows = report["settings"]["recipe"]["windows"]
+    assert report["verdict"]["exported"] and windows["timestamps"] and bool(windows["previous_text"]) == specialize
     assert read_json(run / "model/generation_config.json")["language"] == pinned
     assert report["settings"]["language"] == (pinned or own)

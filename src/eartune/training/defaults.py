@@ -37,6 +37,9 @@ def choose_windows(model: SpeechLM, recipe: Recipe, running_text: bool) -> Recip
         if recipe.flat()[name]:
             raise EartuneError(f"{name} is for {'Whisper' if running_text else 'running text'}. Leave it unset.")
     shares = {name: share for name, share in WINDOW_SHARES.items() if name not in unfit}
+    if recipe.keep.anchors:
+        # The anchor keeps the use of previous text. On labelled windows too, it adds time and gains nothing.
+        shares["windows.previous_text"] = 0.0
     return recipe.with_defaults(shares) if running_text and recipe.keep.enabled else recipe
 
 
