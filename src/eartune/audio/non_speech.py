@@ -15,7 +15,7 @@ def non_speech(count: int, rng: np.random.Generator) -> np.ndarray:
         case 0:
             return np.zeros(count, np.float32)
         case 1:
-            sound = _tone(seconds, rng.choice([50, 60, 100, 120])) + 0.1 * noise
+            sound = _tone(seconds, float(rng.choice([50, 60, 100, 120]))) + 0.1 * noise
         case 2:
             beat = (seconds / rng.uniform(0.2, 1.2)).astype(int)
             notes = 110 * 2 ** (rng.integers(40, size=(3, beat[-1] + 1)) / 12)

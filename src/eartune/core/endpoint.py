@@ -5,7 +5,7 @@ import re
 import socket
 from collections.abc import Callable
 from ipaddress import ip_address
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import psutil
@@ -15,7 +15,6 @@ from eartune.core.errors import EartuneError
 if TYPE_CHECKING:
     import openai
 
-R = TypeVar("R")
 
 RETRIES = 5
 TIMEOUT_SECONDS = 300.0
@@ -64,7 +63,7 @@ class Endpoint:
             http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=not is_local),
         )
 
-    def call(self, request: Callable[["openai.OpenAI"], R]) -> R:
+    def call[R](self, request: Callable[["openai.OpenAI"], R]) -> R:
         """Make a request with the client, which retries timeouts, 408, 409, 429 and 5xx and obeys Retry-After.
 
         Pick the reply apart inside `request` too, so that one of the wrong shape is explained.

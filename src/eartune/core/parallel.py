@@ -4,13 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-def prefetch(work: Callable[[T], R], items: Iterable[T], ahead: int = 16) -> Iterator[R]:
+def prefetch[T, R](work: Callable[[T], R], items: Iterable[T], ahead: int = 16) -> Iterator[R]:
     """`map` in order. At most `ahead` results wait in memory, however many items there are."""
     pool = ThreadPoolExecutor(min(ahead, os.cpu_count() or 1))
     waiting: deque[Future[R]] = deque()

@@ -6,11 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 from eartune.core.errors import printable, printable_lines
-
-T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 # Seconds timed, and the share of the work that they cover. A long job need not wait for a tenth.
@@ -111,7 +108,7 @@ def progress(label: str, total: int, done: float = 0) -> Iterator[Callable[[floa
     yield advance
 
 
-def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], label: str, total: int) -> Iterator[T]:
     with progress(label, total) as advance:
         for item in items:
             yield item

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import TypeVar
 
 from eartune.core.cache import CacheError
 from eartune.core.errors import EartuneError
 from eartune.core.parallel import prefetch
 from eartune.core.progress import track
 from eartune.core.records import AudioRef, Example
-
-T = TypeVar("T")
 
 # Handing a short clip to a thread costs about as much as decoding it.
 _CLIPS_IN_TASK = 8
@@ -20,7 +17,7 @@ def distinct_clips(examples: Sequence[Example]) -> list[AudioRef]:
     return list({clip: None for example in examples for clip in example.audio})
 
 
-def map_clips(
+def map_clips[T](
     job: Callable[[AudioRef], T], clips: Sequence[AudioRef], label: str
 ) -> Iterator[tuple[AudioRef, T | EartuneError]]:
     """Yield each clip with its result, or with the reason that it cannot be read."""

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path, PurePath
-from typing import TypeVar
 
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath
@@ -22,8 +21,6 @@ from eartune.data.formats.ljspeech import is_ljspeech, read_ljspeech
 from eartune.data.formats.parquet import read_parquet
 from eartune.data.rows import scan_rows
 from eartune.data.split_names import choice_error, parse_source, split_column, split_kind, split_name
-
-T = TypeVar("T")
 
 _INDEX_NAMES = (
     "wav.scp",
@@ -194,7 +191,7 @@ def _shard_sets(shards: Iterable[str]) -> dict[str, list[str]]:
     return _named(sets)
 
 
-def _named(places: Mapping[PurePath, T]) -> dict[str, T]:
+def _named[T](places: Mapping[PurePath, T]) -> dict[str, T]:
     """Each place by its name as a split, which leaves out the folders that they all share."""
     shared = len(os.path.commonprefix([place.parts[:-1] for place in places]))  # noqa: RUF071
     named: dict[str, T] = {}

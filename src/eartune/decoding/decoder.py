@@ -1,7 +1,7 @@
 """Splits requests, caps their answers and joins the pieces, whichever back end computes the tokens."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from eartune.core.records import Prediction, Request, Segment
 from eartune.decoding.drafts import START, as_characters
@@ -24,10 +24,7 @@ class Backend(Protocol):
         ...
 
 
-B = TypeVar("B", bound=Backend, covariant=True)
-
-
-class Decoder(Generic[B]):
+class Decoder[B: Backend]:
     def __init__(self, backend: B, processor: Processor, limits: Limits) -> None:
         self.backend, self.processor, self.limits = backend, processor, limits
         # Is told the seconds of audio of each piece that is done.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import batched, chain, islice
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ def encode_requests(
 ) -> Iterator[tuple[list[Request], list[list[Tensor]]]]:
     """Requests in order, some at a time, with the encoder's output for each one's clips."""
     queue = prefetch(lambda request: (request, [encoder.fetch(clip) for clip in request.audio]), requests)
-    while batch := list(islice(queue, _ENCODED_TOGETHER)):
+    for batch in batched(queue, _ENCODED_TOGETHER):
         with torch.no_grad():
             encoded = iter(encoder.encode([clip for _, fetched in batch for clip in fetched]))
         yield [request for request, _ in batch], [list(islice(encoded, len(fetched))) for _, fetched in batch]

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import batched
 
 from eartune.audio.joining import MEAN_PAUSE, end_to_end
 from eartune.audio.non_speech import non_speech
@@ -68,8 +68,7 @@ class StandIn:
 
 def transcribe(decoder: WaveDecoder, clips: Sequence[Spoken]) -> Iterator[tuple[str, str | None]]:
     """Each clip's text, and the language that the model takes it for, if it can say."""
-    remaining = iter(clips)
-    while some := list(islice(remaining, _CLIPS_AT_ONCE)):
+    for some in batched(clips, _CLIPS_AT_ONCE):
         yield from decoder.transcribe(decoder.hear([clip.wave for clip in some]), some)
 
 

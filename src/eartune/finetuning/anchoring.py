@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -40,12 +40,12 @@ def anchor_rows(base: WaveDecoder, clips: Sequence[Spoken], longest: int, seed: 
     model, rng = base.model, seeded(seed, 8)
     # Only Whisper has a verdict that nobody speaks. What other models write for noise is not worth keeping.
     windows = [each for each in _windows(clips, longest, rng) if each.has_speech or base.timestamps]
-    remaining = (windows[index] for index in rng.permutation(len(windows)))
+    shuffled = (windows[index] for index in rng.permutation(len(windows)))
     encoder_trains = bool(trainable(model.parts()["encoder"]))
     written: dict[str | None, list[int]] = defaultdict(list)
     rows = []
     with progress("Asking the base about general audio", len(windows)) as advance:
-        while some := list(islice(remaining, _WINDOWS_AT_ONCE)):
+        for some in batched(shuffled, _WINDOWS_AT_ONCE):
             heard = base.hear([window.wave for window in some])
             detected = iter(base.languages([clip for each, clip in zip(some, heard, strict=True) if not each.language]))
             languages = [each.language or next(detected) for each in some]

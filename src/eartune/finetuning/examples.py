@@ -37,9 +37,8 @@ class ExampleBuilder:
         self._note_phrasings()
         train, train_set = self._splits.train, self._measure()
         # The set gives no cost to an example that does not fit.
-        unfit = [
-            (train[at], self._why_unfit(train_set.examples[at])) for at in (train_set.costs[:, 0] == 0).nonzero()[0]
-        ]
+        costless = (train_set.costs[:, 0] == 0).nonzero()[0].tolist()
+        unfit = [(train[at], self._why_unfit(train_set.examples[at])) for at in costless]
         if not unfit:
             return train_set
         if not self._recipe.data.skip_bad:

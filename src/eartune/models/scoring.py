@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import batched
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -97,7 +97,7 @@ def _padded_chunks(model: "SpeechLM", questions: Sequence[Question]) -> Iterator
     placed = partial(torch.as_tensor, device=model.compute.device)
     for question in questions:
         rows = (replace(question.row, target=target) for target in question.targets)
-        while batch := list(islice(rows, max(1, _PADDED_TOKENS // len(question.row.prompt)))):
+        for batch in batched(rows, max(1, _PADDED_TOKENS // len(question.row.prompt))):
             for row, logits in zip(batch, model.native_logits(batch, list(question.clips) * len(batch)), strict=True):
                 positions = placed(np.arange(len(row.prompt) - 1, len(row.inputs)))
                 yield _Chunk(logits[positions].float(), positions, positions - positions[0], placed(row.target))

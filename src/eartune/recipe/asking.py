@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from eartune.checkpoint.info import ModelInfo
 from eartune.core.errors import UsageError
@@ -12,10 +11,8 @@ from eartune.tasks.labelled import LabelledTask
 from eartune.tasks.registry import get_task
 from eartune.tasks.task import Task
 
-R = TypeVar("R", bound=Recipe)
 
-
-def as_trained(recipe: R, info: ModelInfo) -> tuple[R, Task]:
+def as_trained[R: Recipe](recipe: R, info: ModelInfo) -> tuple[R, Task]:
     """Unless told otherwise, use a model for the task, and with the prompt, that it was trained on."""
     recipe = recipe.with_defaults({"task": info.task or "asr", "language": info.language})
     if recipe.task == info.task:
@@ -86,7 +83,7 @@ def shared_asking(rows: Sequence[Example | Request]) -> dict[str, str | None]:
     return {name: found.pop() for name, found in values.items() if len(found) == 1}
 
 
-def _with_labels(recipe: R, labels: Iterable[str]) -> R:
+def _with_labels[R: Recipe](recipe: R, labels: Iterable[str]) -> R:
     return recipe.replace({"labels": tuple(sorted({*(recipe.labels or ()), *labels})) or None})
 
 

@@ -125,7 +125,7 @@ def _in_rows(dev: Graded, case: str, affected: Sequence[Any], fault: str) -> Ite
         return
     cost = losses[rows].sum() / max(losses.sum(), 1e-9)
     notable = len(rows) >= _NOTABLE_ROWS * len(affected) or cost >= _NOTABLE_LOSS
-    first = dev.rows[rows[0]].get("id", f"row {rows[0] + 1}")
+    first = dev.rows[int(rows[0])].get("id", f"row {rows[0] + 1}")
     extent = f"{len(rows)} of {len(affected)} dev outputs {fault}, and they hold {cost:.0%} of the errors."
     yield _Finding(
         case, f"{extent} The first is {first!r}: {dev.outputs[rows[0]]!r:.80}.", "warning" if notable else "note"

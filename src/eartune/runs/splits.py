@@ -260,7 +260,7 @@ def _compare_with_train(splits: Splits, task: Task, checks: Checks) -> None:
 
 def in_sample_order(examples: Sequence[Example], task: Task) -> list[Example]:
     """Always the same shuffle. One row of each label comes first, so that any sample from the front can be scored."""
-    shuffled = [examples[index] for index in seeded(0).permutation(len(examples))]
+    shuffled = [examples[index] for index in seeded(0).permutation(len(examples)).tolist()]
     firsts = {task.target(example): example for example in reversed(shuffled)} if task.closed_labels else {}
     leading = set(map(id, firsts.values()))
     return sorted(shuffled, key=lambda example: id(example) not in leading)

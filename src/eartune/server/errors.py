@@ -1,12 +1,10 @@
 """Errors in the form that OpenAI's clients read."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from starlette.responses import JSONResponse
-
-Fields = TypeVar("Fields", bound=BaseModel)
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
@@ -23,7 +21,7 @@ class ApiError(Exception):
         return JSONResponse(self.body, self.status, _HEADERS.get(self.status))
 
 
-def validated(fields: type[Fields], given: Mapping[str, Any]) -> Fields:
+def validated[Fields: BaseModel](fields: type[Fields], given: Mapping[str, Any]) -> Fields:
     """A null counts as not given."""
     try:
         return fields.model_validate({name: value for name, value in given.items() if value is not None})

@@ -53,7 +53,7 @@ class Detection(Classification):
         if any(_has_label_score(row) or row.get("scores") for row in rows):
             scores = np.array(for_each_row(lambda row: _log_odds(row, negative, positive), rows))
         else:
-            scores = said
+            scores = said.astype(float)
             warnings = [*warnings, "No row has label_score or scores, so EER and AUC rest on generated labels alone."]
         is_positive = np.array([label == positive for label in references])
         ranks = percentiles(scores)

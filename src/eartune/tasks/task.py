@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from eartune.text.normalizers import Normalizer, get_normalizer
 from eartune.text.scripts import mixed_tokens
 
 Row = Mapping[str, Any]
-T = TypeVar("T")
-R = TypeVar("R")
 
 # About nine hours of speech in one row. Alignment time grows with the square of a row's length.
 MAX_CHARACTERS = 500_000
@@ -165,7 +163,7 @@ def as_text(value: Any) -> str:
     raise EartuneError(f"Expected text, but found {value!r:.60}. Check the field, and --task.")
 
 
-def for_each_row(work: Callable[[T], R], rows: Iterable[T]) -> list[R]:
+def for_each_row[T, R](work: Callable[[T], R], rows: Iterable[T]) -> list[R]:
     """`map`, where an error says which row caused it."""
     results = []
     try:

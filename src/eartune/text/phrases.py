@@ -2,13 +2,11 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import regex
 
 from eartune.text.scripts import mixed_tokens
-
-T = TypeVar("T")
 
 
 class _Token(NamedTuple):
@@ -17,7 +15,7 @@ class _Token(NamedTuple):
     end: int
 
 
-class Phrases(Generic[T]):
+class Phrases[T]:
     """Only whole words match. Case is ignored, except where capitals mean something, as in "US" or "mRNA"."""
 
     def __init__(self, values: Iterable[tuple[str, T]]) -> None:

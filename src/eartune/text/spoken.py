@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import TypeAlias
 
 import regex
 from num2words import num2words
@@ -10,7 +9,7 @@ from num2words import num2words
 from eartune.text import spoken_words as words
 from eartune.text.phrases import Phrases
 
-_Match: TypeAlias = regex.Match[str]
+type _Match = regex.Match[str]
 
 _NUMBER = r"(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)"
 _MONTH = "(?P<month>" + "|".join([*words.MONTHS, *(rf"{name[:3]}\.?" for name in words.MONTHS), r"Sept\.?"]) + ")"

@@ -36,7 +36,7 @@ def fit_pack_size(model: SpeechLM, train_set: TrainSet, recipe: Resolved) -> int
     # A gradient and two moments for each trained weight.
     room = _SHARE_FOR_ACTIVATIONS * (model.compute.free_bytes() - 3 * trained_bytes)
     try:
-        fitting = int(room / trial.bytes_per_token(by_cost[len(by_cost) // 2]))
+        fitting = int(room / trial.bytes_per_token(int(by_cost[len(by_cost) // 2])))
         chosen = recipe.speed.tokens_per_pack
         usual = min(fitting, _CPU_PACK_TOKENS) if model.compute.device.type == "cpu" else fitting
         budget = max(longest, min(recipe.train.tokens_per_step, chosen or usual))
@@ -51,7 +51,7 @@ def fit_pack_size(model: SpeechLM, train_set: TrainSet, recipe: Resolved) -> int
     except torch.OutOfMemoryError:
         raise EartuneError(
             f"training does not fit in memory. The longest row has {longest} tokens "
-            f"({train_set.examples[by_cost[0]].place}). Set train.gradient_checkpointing=true or encoder.train=frozen, "
+            f"({train_set.examples[int(by_cost[0])].place}). Set train.gradient_checkpointing=true or encoder.train=frozen, "
             "lower train.tokens_per_pack if you set it, or split the longest rows."
         ) from None
     finally:

@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
 from eartune.core.errors import EartuneError
-
-T = TypeVar("T")
 
 # A process waits this long for the first one's own work, such as checking the data. A dead one is noticed at once.
 _TIMEOUT = timedelta(days=7)
@@ -50,7 +48,7 @@ class Ranks:
     def is_main(self) -> bool:
         return self.rank == 0
 
-    def share(self, items: Sequence[T]) -> Sequence[T]:
+    def share[T](self, items: Sequence[T]) -> Sequence[T]:
         return items[self.rank :: self.size]
 
     def broadcast(self, value: Any = None) -> Any:
@@ -60,7 +58,7 @@ class Ranks:
                 dist.broadcast_object_list(box, 0, self._messages)
         return box[0]
 
-    def all_gather(self, value: T) -> list[T]:
+    def all_gather[T](self, value: T) -> list[T]:
         values = [value] * self.size
         if self.size > 1:
             with failures_explained():
