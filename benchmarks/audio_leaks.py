@@ -33,7 +33,7 @@ def encode(path: Path, samples: np.ndarray, rate: int = SAMPLE_RATE, bit_rate: i
         return path
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(CODECS[path.suffix], rate=rate, layout="mono")
-        stream.bit_rate = bit_rate
+        stream.codec_context.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
         frame.sample_rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])

@@ -11,7 +11,7 @@ import wave
 from collections.abc import Callable
 from pathlib import Path
 
-import piper
+import piper_tts
 from huggingface_hub import hf_hub_download
 from synth_drugs import DRUGS, TEMPLATES
 
@@ -21,7 +21,7 @@ VOICE = "en_US-ljspeech-medium"
 
 
 def plain_piper(weights: str, lines: list[str], out: Path) -> float:
-    voice, seconds = piper.PiperVoice.load(weights), 0.0
+    voice, seconds = piper_tts.PiperVoice.load(weights), 0.0
     for number, line in enumerate(lines):
         with wave.open(str(out / f"{number}.wav"), "wb") as file:
             voice.synthesize_wav(line, file)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 import soxr
-from piper.phonemize_espeak import EspeakPhonemizer
+from piper_tts.phonemize_espeak import EspeakPhonemizer
 
 from eartune.checkpoint.source import read_config
 from eartune.core.files import write_json_lines

@@ -23,6 +23,11 @@ SETTINGS = {"device": "cpu", "train.tokens_per_step": 130, "train.tokens_per_pac
 SETTINGS |= {"train.save_seconds": 0}
 
 
+def ranks_left():
+    """Any library's lock starts Python's resource tracker, which stays."""
+    return [each for each in psutil.Process().children() if "resource_tracker" not in " ".join(each.cmdline())]
+
+
 @pytest.fixture(scope="module")
 def uneven(job, tmp_path_factory):
     seven = tones.write_set(tmp_path_factory.mktemp("seven"), "test", 7, seed=9)
@@ -66,7 +71,7 @@ def assert_same_run(run, alone):
 
 def test_two_devices_give_the_loss_weights_and_predictions_of_one(uneven, alone, tmp_path):
     report = eartune.finetune(**uneven, out=tmp_path / "run", devices=2)
-    assert report["timing"]["devices"] == 2 and not psutil.Process().children()
+    assert report["timing"]["devices"] == 2 and not ranks_left()
     assert_same_run(tmp_path / "run", alone)
 
 
@@ -110,7 +115,7 @@ def test_a_row_that_only_another_rank_cannot_read_ends_the_job(uneven, tmp_path,
     job = uneven | {"dev": tones.write_set(tmp_path, "dev", 7, seed=8)}
     with pytest.raises(eartune.EartuneError):
         eartune.finetune(**job, out=tmp_path / "run", devices=2)
-    assert "dev-1.flac" in capfd.readouterr().err and not psutil.Process().children()
+    assert "dev-1.flac" in capfd.readouterr().err and not ranks_left()
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_any_opening_of_the_anchor_has_every_language():
 def test_it_needs_no_synthesizer_and_sounds_the_same_in_every_process(tmp_path):
     program = f"""if True:
         import sys, numpy
-        sys.modules.update(piper=None, onnx=None, onnxruntime=None, huggingface_hub=None)
+        sys.modules.update(piper_tts=None, onnx=None, onnxruntime=None, huggingface_hub=None)
         from eartune.synthesis.general_speech import built_in
         numpy.save({str(tmp_path / "clip.npy")!r}, next(iter(built_in().anchor)).wave)"""
     subprocess.run([sys.executable, "-c", program], check=True)

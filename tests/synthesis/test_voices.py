@@ -113,6 +113,6 @@ def test_a_wrong_voice_is_explained(monkeypatch, name, message):
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "piper", None)
+    monkeypatch.setitem(sys.modules, "piper_tts", None)
     with pytest.raises(EartuneError, match="pip install piper-tts"):
         open_voices(["en_US-ljspeech-medium"])

@@ -3,8 +3,8 @@ import unicodedata
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 from whisper_normalizer.basic import BasicTextNormalizer
-from whisper_normalizer.english import EnglishTextNormalizer
 
 from eartune.core.errors import UsageError
 from eartune.text.normalizers import get_normalizer
@@ -61,7 +61,7 @@ def test_default_keeps_every_digit_and_is_the_same_for_nfd(text):
 def test_whisper_normalizers_are_whispers_own_even_after_the_leaderboards_is_built():
     text = "OK, Mr. Smith's kinda colourful B B C (aside) paid fifty dollars"
     get_normalizer("leaderboard")(text)
-    assert get_normalizer("english")(text).split() == EnglishTextNormalizer()(text).split()
+    assert get_normalizer("english")(text).split() == EnglishTextNormalizer({"colourful": "colorful"})(text).split()
     assert get_normalizer("basic")(text).split() == BasicTextNormalizer()(text).split()
 
 

@@ -160,6 +160,8 @@ def test_a_sample_from_the_hub_covers_all_shards(tmp_path, hub, cli):
 
 
 def test_a_hub_data_set_by_name(hub, cli):
+    # As it is set behind some mirrors.
+    hub["HF_HUB_ETAG_TIMEOUT"] = "1500000000"
     name = "hf://" + CATALOG["speechcommands"].repository
     assert (
         json.loads(cli("data", "check", f"{name}/test", "--target-field", "label", "--json", env=hub).stdout)["rows"]

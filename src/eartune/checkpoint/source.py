@@ -9,6 +9,7 @@ import orjson
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath, read_json
 from eartune.core.fingerprint import file_fingerprint, fingerprint
+from eartune.core.hub import limit_hub_timeout
 from eartune.core.outputs import RECORD_FILE, spare_inputs
 
 INDEX_FILE = "model.safetensors.index.json"
@@ -56,6 +57,7 @@ def locate(name: StrPath, revision: str | None = None, weights: bool = True) -> 
 
     ignored = _OTHER_FORMATS + ([] if weights else ["*.safetensors"])
     options: dict[str, Any] = {"allow_patterns": _FETCHED, "ignore_patterns": ignored, "tqdm_class": PatientBar}
+    limit_hub_timeout()
     try:
         return Path(snapshot_download(str(name), revision=revision, **options))
     except (OSError, ValueError) as error:

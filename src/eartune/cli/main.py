@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterable
@@ -52,7 +53,7 @@ def main() -> None:
         signal.signal(signal.SIGINT, _stop)
     # Otherwise a second goes on collecting among the objects of torch's modules, as they load and at exit.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         build_app()(prog_name="eartune")
     except KeyboardInterrupt:
@@ -60,6 +61,13 @@ def main() -> None:
     except (EartuneError, OSError) as error:
         logger().error(f"Error: {explain(error) if isinstance(error, OSError) else error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _skip_last_collection() -> None:
+    gc.freeze()
+    # Triton would list every object that is left, as a leak.
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _stop(number: int, frame: object) -> None:

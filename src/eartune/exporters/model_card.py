@@ -7,6 +7,7 @@ from pathlib import Path
 
 from eartune.checkpoint.base_ref import BaseRef
 from eartune.core.files import atomic
+from eartune.core.hub import limit_hub_timeout
 from eartune.exporters.exporter import Exporter
 from eartune.results import wording
 from eartune.results.report import SPLITS, DataSummary, Kept, Report, RunSettings, SplitSummary, Verdict
@@ -138,6 +139,7 @@ def _card_of(base: BaseRef) -> Path:
 
     # The Hub is asked only where the base itself came from it.
     is_cached = isinstance(try_to_load_from_cache(base.name, "config.json", revision=base.revision), str)
+    limit_hub_timeout()
     return Path(hf_hub_download(base.name, CARD_NAME, revision=base.revision, local_files_only=not is_cached))
 
 

@@ -32,7 +32,7 @@ class KokoroVoice:
     def __init__(self, name: str, open_session: Callable[[Path], SeededSession]) -> None:
         """`name` is one like af_heart, or such a voice's .bin file. `open_session` lets voices share the model."""
         require_extra()
-        import piper
+        import piper_tts
 
         file = Path(name).expanduser()
         self.name = f"kokoro:{file.stem}"
@@ -53,8 +53,8 @@ class KokoroVoice:
         self._ids = read_config(tokenizer)["model"]["vocab"]
         self._session = open_session(weights)
         # espeak-ng has one state for the whole process, and going through Piper takes the lock that guards it.
-        config = piper.PiperConfig(0, 1, _RATE, espeak_voice, {}, piper.PhonemeType.ESPEAK)
-        self._phonemizer = piper.PiperVoice(None, config)
+        config = piper_tts.PiperConfig(0, 1, _RATE, espeak_voice, {}, piper_tts.PhonemeType.ESPEAK)
+        self._phonemizer = piper_tts.PiperVoice(None, config)
 
     def speak(self, text: str, speed: float = 1.0, seed: int = 0) -> NDArray[np.float32]:
         sentences = self._phonemizer.phonemize(for_espeak(text, self.language))

@@ -23,7 +23,7 @@ class PiperVoice:
     def __init__(self, name: str) -> None:
         """`name` is one like en_US-ljspeech-medium, or an .onnx file with its .onnx.json beside it."""
         require_extra()
-        import piper
+        import piper_tts
 
         if name.endswith(".onnx"):
             weights, config = Path(name).expanduser(), Path(f"{name}.json").expanduser()
@@ -31,14 +31,14 @@ class PiperVoice:
         else:
             weights, config, self.licence = _download(name)
         try:
-            self._config = piper.PiperConfig.from_dict(read_json(config))
+            self._config = piper_tts.PiperConfig.from_dict(read_json(config))
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise EartuneError(f"a Piper voice's settings should be here, and are not ({error}).", config) from None
         self.name, self.speakers = weights.stem, self._config.num_speakers
         locale = _VOICE_NAME.fullmatch(self.name)
         self.language: str | None = locale["language"] if locale else self._config.espeak_voice.partition("-")[0]
         self._session = SeededSession(weights)
-        self._phonemizer = piper.PiperVoice(None, self._config)
+        self._phonemizer = piper_tts.PiperVoice(None, self._config)
 
     def speak(self, text: str, speed: float = 1.0, seed: int = 0) -> NDArray[np.float32]:
         config = self._config

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eartune.core.errors import EartuneError
+from eartune.core.hub import limit_hub_timeout
 
 # A prime, so that a tensor longer than this does not repeat it in step with its rows.
 _NOISE_LENGTH = 65_537
@@ -16,7 +17,7 @@ _NOISE_LENGTH = 65_537
 
 def require_extra() -> None:
     try:
-        for package in ("piper", "onnx", "onnxruntime"):
+        for package in ("piper_tts", "onnx", "onnxruntime"):
             import_module(package)
     except ImportError as error:
         raise EartuneError(
@@ -29,6 +30,7 @@ def download(repository: str, file: str, voice: str) -> Path:
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
+    limit_hub_timeout()
     try:
         return Path(hf_hub_download(repository, file))
     except (EntryNotFoundError, HfHubHTTPError) as error:

@@ -8,13 +8,12 @@ from whisper_normalizer.english import EnglishTextNormalizer
 
 _MORE_FILLERS = "ah|aha|ahh|ahm|eh|ehehe|em|hm|huh|hum|mhum|uhm|uhuh|umm"
 _TAKES_IS = "he|here|how|it|she|that|there|this|what|when|where|who|why"
-_LEFT_ALONE = ("cause", "dunno", "kinda", "sorta")
 _CLOSED_UP = r"\b(?:[ap] m|e (?:book|commerce|mail)|(?:hi|lo|sci|wi) fi|al right|how ever|t shirt|x ray)\b"
 _RESPELLED = {"all right": "alright", "et cetera": "etc", "o k": "okay"}
 
 
 def leaderboard_rules() -> Callable[[str], str]:
-    rules = EnglishTextNormalizer()
+    rules = EnglishTextNormalizer(compat="whisper")
     numbers, spellings = rules.standardize_numbers, rules.standardize_spellings
     spellings.mapping |= {"ok": "okay", "kay": "okay", "etcetera": "etc"}
     rules.ignore_patterns += rf"|\b(?:{_MORE_FILLERS})\b"
@@ -22,7 +21,6 @@ def leaderboard_rules() -> Callable[[str], str]:
     rules.replacers = dict(
         (rf"\b({_TAKES_IS})'s\b", r"\1 is") if pattern == r"'s\b" else (pattern, replacement)
         for pattern, replacement in rules.replacers.items()
-        if pattern.replace(r"\b", "") not in _LEFT_ALONE
     )
     rules.standardize_numbers = lambda text: numbers(_close_compounds(text))
     rules.standardize_spellings = lambda text: _join_spelled_letters(spellings(text))

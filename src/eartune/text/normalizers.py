@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import regex
 
@@ -59,7 +59,9 @@ def get_normalizer(name: str = "default") -> Normalizer:
     from eartune.text.leaderboard import leaderboard_rules
 
     version = whisper_normalizer.__version__
-    rules = {"english": EnglishTextNormalizer, "basic": BasicTextNormalizer, "leaderboard": leaderboard_rules}[name]()
+    # The library's default has rules of its own, which published scores do not.
+    english = partial(EnglishTextNormalizer, compat="whisper")
+    rules = {"english": english, "basic": BasicTextNormalizer, "leaderboard": leaderboard_rules}[name]()
     # A model that loops on a digit can pass the longest number that Python parses, which stops Whisper's rules.
     endless = regex.compile(r"\d[\d,]{999}")
 

@@ -27,7 +27,7 @@ _WINDOW_TEXT_TOKENS = 128
 def fit_pack_size(model: SpeechLM, train_set: TrainSet, recipe: Resolved) -> int:
     """The tokens that a pack may hold."""
     trial, costs = _Trial(model, train_set, recipe), train_set.costs.max(axis=1)
-    by_cost = np.argsort(-costs, kind="stable")
+    by_cost = np.argsort(-costs, kind="stable").tolist()
     longest = train_set.prefix_length + int(costs[by_cost[0]])
     if recipe.windows.joined or recipe.keep.anchors:
         # A whole window must fit too. The trial stands in for it with as many tokens of rows.
@@ -36,7 +36,7 @@ def fit_pack_size(model: SpeechLM, train_set: TrainSet, recipe: Resolved) -> int
     # A gradient and two moments for each trained weight.
     room = _SHARE_FOR_ACTIVATIONS * (model.compute.free_bytes() - 3 * trained_bytes)
     try:
-        fitting = int(room / trial.bytes_per_token(int(by_cost[len(by_cost) // 2])))
+        fitting = int(room / trial.bytes_per_token(by_cost[len(by_cost) // 2]))
         chosen = recipe.speed.tokens_per_pack
         usual = min(fitting, _CPU_PACK_TOKENS) if model.compute.device.type == "cpu" else fitting
         budget = max(longest, min(recipe.train.tokens_per_step, chosen or usual))
@@ -51,7 +51,7 @@ def fit_pack_size(model: SpeechLM, train_set: TrainSet, recipe: Resolved) -> int
     except torch.OutOfMemoryError:
         raise EartuneError(
             f"training does not fit in memory. The longest row has {longest} tokens "
-            f"({train_set.examples[int(by_cost[0])].place}). Set train.gradient_checkpointing=true or encoder.train=frozen, "
+            f"({train_set.examples[by_cost[0]].place}). Set train.gradient_checkpointing=true or encoder.train=frozen, "
             "lower train.tokens_per_pack if you set it, or split the longest rows."
         ) from None
     finally:
@@ -69,7 +69,7 @@ class _Trial:
         sample = self._sample(example)
         return max(1.0, (self._saved_bytes([sample, sample]) - self._saved_bytes([sample])) / sample.cost)
 
-    def survives(self, examples: np.ndarray, budget: int, ballast: int) -> bool:
+    def survives(self, examples: Sequence[int], budget: int, ballast: int) -> bool:
         """Run the worst pack, with memory set aside for the optimizer."""
         try:
             held = torch.zeros(ballast, dtype=torch.uint8, device=self._model.compute.device)
@@ -94,13 +94,13 @@ class _Trial:
         logits = 0 if batch.pack else 3 * states[0].nbytes * sum(len(row.inputs) for row in batch.rows)
         return logits + sum(storage.nbytes() for storage in storages.values())
 
-    def _first_pack(self, examples: np.ndarray, budget: int) -> list[Sample]:
+    def _first_pack(self, examples: Sequence[int], budget: int) -> list[Sample]:
         samples = [self._sample(example) for example in examples[:budget]]
         return into_packs(samples, budget - self._train_set.prefix_length, bool(self._model.unpackable))[0]
 
     def _sample(self, example: int) -> Sample:
         slowest = int(self._train_set.costs[example].argmax())
-        return Sample(int(example), self._train_set.speeds[slowest], int(self._train_set.costs[example, slowest]), 0)
+        return Sample(example, self._train_set.speeds[slowest], int(self._train_set.costs[example, slowest]), 0)
 
     def _load(self, samples: Sequence[Sample]) -> Batch:
         return load_batch(self._model, self._train_set.examples, samples, self._encoder, self._recipe)

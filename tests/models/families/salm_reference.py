@@ -48,7 +48,7 @@ class Salm:
         return {name.removeprefix(prefix): t for name, t in self.tensors.items() if name.startswith(prefix)}
 
     def encode(self, wave):
-        stored, emphasised = self.under("perception.preprocessor.featurizer."), wave - 0.97 * np.append(0, wave[:-1])
+        stored, emphasised = self.under("perception.preprocessor.featurizer."), wave - 0.97 * np.pad(wave[:-1], (1, 0))
         power = spectrogram(emphasised, np.pad(stored["window"], 96), 512, 160, power=2.0, pad_mode="constant")
         mel = (stored["fb"] @ torch.from_numpy(power).float()[:, : len(wave) // 160] + 2**-24).log().transpose(1, 2)
         frames = self.encoder((mel - mel.mean(1)) / (mel.std(1) + 1e-5)).last_hidden_state[0]
