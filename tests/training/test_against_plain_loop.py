@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from adapting import adapted
 from plain_loop import PROMPT, PlainModel
 from random_models import save_llm
 from safetensors.torch import load_file, save_file
@@ -9,7 +10,7 @@ from torch.nn import functional as F
 from transformers import GPT2Config, GraniteConfig, Lfm2Config, MistralConfig, Qwen3Config
 
 from eartune.audio.decode import count_samples, load_audio
-from eartune.core.records import Request
+from eartune.core.records import TRANSCRIBE, Request
 from eartune.data.read import read_examples
 from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.generation import Limits, split_request
@@ -150,6 +151,23 @@ def test_the_memory_window_is_nearer_to_padding_than_cutting_is(build, published
     assert likeness("memory") > 0.98 > likeness("true_length")
     model.encoder.memory.stride.fill_(10)
     assert likeness("memory") > 0.98
+
+
+def test_whisper_trains_through_the_memory_on_nearly_what_it_predicts_with_padding(published, shared):
+    model, _ = adapted(published["whisper"], dtype="float32")
+    examples = read_examples(shared / "data/librispeech/dev.json")[:3]
+    waves = [torch.from_numpy(load_audio(example.audio[0])).to(model.compute.device) for example in examples]
+    model.update_padding_memory(waves[:1], 0)
+    asked = Request("", (), TRANSCRIBE, language="en")
+    rows = [model.processor.row(asked, [len(wave)], each.text) for wave, each in zip(waves, examples, strict=True)]
+
+    @torch.no_grad()
+    def predicted(encode):
+        states, head = backward.supervised_states(model, make_batch(model, rows, []), encode(waves))
+        return head(states).log_softmax(-1)
+
+    fast, exact = predicted(model.encode_for_training), predicted(model.encode)
+    assert 0 < F.kl_div(fast, exact, reduction="batchmean", log_target=True) < 0.03
 
 
 def test_long_rows_need_no_mask_and_give_the_same_gradients(build, examples_of, monkeypatch):

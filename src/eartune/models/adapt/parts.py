@@ -127,6 +127,8 @@ def layer_stack(llm: nn.Module) -> nn.ModuleList:
 def _checkpoint_activations(model: SpeechLM) -> None:
     for module in model.modules():
         if isinstance(module, PreTrainedModel) and module.supports_gradient_checkpointing:
-            module.gradient_checkpointing_enable({"use_reentrant": False})
+            # Transformers 5.17 has only the older name, and later versions warn about it.
+            enable = getattr(module, "activation_checkpointing_enable", None) or module.gradient_checkpointing_enable
+            enable({"use_reentrant": False})
             # That call makes the embeddings ask for gradients, which only the reentrant kind needs.
             module.disable_input_require_grads()

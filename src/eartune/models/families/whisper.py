@@ -21,7 +21,13 @@ from eartune.models.device import Compute
 from eartune.models.families.languages import find_language, language_code, no_such_language
 from eartune.models.layers.attention import Layout, Segments, accept_layouts
 from eartune.models.layers.kv_cache import Prefill, Step
-from eartune.models.layers.whisper_encoder import MEMORY_STRIDE, WindowedEncoder, count_frames, keys_with_memory
+from eartune.models.layers.whisper_encoder import (
+    MEMORY_STRIDE,
+    Memory,
+    WindowedEncoder,
+    count_frames,
+    segments_with_memory,
+)
 from eartune.models.pack import Pack
 from eartune.models.processor import Processor
 from eartune.models.speech_lm import SpeechLM
@@ -157,15 +163,17 @@ class Whisper(SpeechLM):
         return {name: tensor for name, tensor in buffers if tensor.is_floating_point()}
 
     def connect(self, clips: Sequence[Tensor]) -> Tensor:
-        short = any(len(clip) < self.encoder.window_frames for clip in clips)
-        return torch.cat([*clips, self.encoder.memory.output] if short and self.encoder.memory else list(clips))
+        memory = self._memory_after(clips)
+        return torch.cat([*clips, memory.output[memory.sampled]] if memory else list(clips))
 
     def forward_packed(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
         if isinstance(layout, Prefill):
             clips = list(map(self._whole_window, clips))
-        keys = keys_with_memory([len(clip) for clip in clips], self.encoder.window_frames)
-        attention = _CrossAttention(layout, Segments(pack.lengths, keys, causal=False, device=pack.ids.device))
-        audio = self.connect(clips)[None]
+        memory = self._memory_after(clips)
+        stride = int(memory.stride) if memory else 1
+        lengths = [len(clip) for clip in clips]
+        to_audio = segments_with_memory(pack.lengths, lengths, self.encoder.window_frames, stride, pack.ids.device)
+        attention, audio = _CrossAttention(layout, to_audio), self.connect(clips)[None]
         return self.run_decoder(
             self.decoder.embed_tokens(pack.ids), pack.positions, attention, encoder_hidden_states=audio
         )
@@ -231,9 +239,12 @@ class Whisper(SpeechLM):
             settings |= {"task": self.processor.task, "language": language, "forced_decoder_ids": None}
         write_json(file, read_config(file) | settings)
 
+    def _memory_after(self, clips: Sequence[Tensor]) -> Memory | None:
+        return self.encoder.memory if any(len(clip) < self.encoder.window_frames for clip in clips) else None
+
     def _whole_window(self, clip: Tensor) -> Tensor:
-        is_whole = len(clip) == self.encoder.window_frames
-        return clip if is_whole else torch.cat([clip, self.connect([clip])[2 * len(clip) :]])
+        memory = self._memory_after([clip])
+        return torch.cat([clip, memory.output[len(clip) :]]) if memory else clip
 
     def _rules(self) -> Tensor:
         """For each position of the prompt, and then for all later ones, the tokens that may not come next."""

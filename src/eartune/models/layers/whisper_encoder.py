@@ -30,13 +30,20 @@ def count_frames(samples: int) -> int:
     return -(-samples // SAMPLES_PER_FRAME)
 
 
-def keys_with_memory(lengths: Sequence[int], window_frames: int, stride: int = 1) -> list[np.ndarray]:
-    """For clips end to end followed by one stored window: each clip's frames, then the stored ones after them."""
-    starts, stored = np.cumsum([0, *lengths]), np.arange(stride // 2, window_frames, stride)
-    return [
+def segments_with_memory(
+    queries: Sequence[int], frames: Sequence[int], window_frames: int, stride: int, device: torch.device
+) -> Segments:
+    """For clips end to end, followed by one stored position in `stride`, each of which counts for so many.
+
+    A clip's queries see its frames, and the stored ones after them.
+    """
+    starts, stored = np.cumsum([0, *frames]), np.arange(stride // 2, window_frames, stride)
+    keys = [
         np.concatenate([start + np.arange(length), starts[-1] + np.flatnonzero(stored >= length)])
-        for start, length in zip(starts, lengths, strict=False)
+        for start, length in zip(starts, frames, strict=False)
     ]
+    weights = F.pad(torch.ones(sum(frames), device=device), (0, len(stored)), value=stride) if stride > 1 else None
+    return Segments(queries, keys, False, device, weights)
 
 
 class Memory(nn.Module):
@@ -55,6 +62,11 @@ class Memory(nn.Module):
             self.register_buffer(name, torch.zeros(config.encoder_layers, frames, heads, config.d_model // heads))
         self.register_buffer("output", torch.zeros(frames, config.d_model))
         self.register_buffer("stride", torch.tensor(1))
+
+    @property
+    def sampled(self) -> slice:
+        stride = int(self.stride)
+        return slice(stride // 2, None, stride)
 
 
 class WindowedEncoder(nn.Module):
@@ -143,13 +155,11 @@ class _Windows:
 
 class _WithMemory:
     def __init__(self, encoder: WindowedEncoder, lengths: Sequence[int], device: torch.device) -> None:
-        assert encoder.memory is not None
-        stride = int(encoder.memory.stride)
-        keys, values = (stored[:, stride // 2 :: stride] for stored in (encoder.memory.keys, encoder.memory.values))
+        memory = encoder.memory
+        assert memory is not None
+        keys, values = memory.keys[:, memory.sampled], memory.values[:, memory.sampled]
         self._stored = {layer.self_attn: (keys[n], values[n]) for n, layer in enumerate(encoder.whisper.layers)}
-        weights = F.pad(torch.ones(sum(lengths), device=device), (0, keys.shape[1]), value=stride)
-        seen = keys_with_memory(lengths, encoder.window_frames, stride)
-        self._segments = Segments(lengths, seen, False, device, weights if stride > 1 else None)
+        self._segments = segments_with_memory(lengths, lengths, encoder.window_frames, int(memory.stride), device)
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, *options: Any) -> Tensor:
         keys, values = self._stored[layer]
