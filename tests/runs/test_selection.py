@@ -115,6 +115,12 @@ def test_of_two_short_steps_back_the_longer_is_tried_first(cost_of_base, safe_fr
     assert [name for name in landscape.decoded if "base" in name] == [f"step-3-base{each}" for each in decoded]
 
 
+@pytest.mark.parametrize("prefers_base", [False, True])
+def test_two_checkpoints_are_averaged_only_where_no_step_back_is_taken(prefers_base):
+    (landscape := Landscape(lambda name, back: True)).select(prefers_base=prefers_base)
+    assert ("average" in landscape.decoded) != prefers_base
+
+
 def test_a_specialized_run_takes_the_best_on_dev_and_only_measures_it():
     selection = (landscape := Landscape(lambda name, back: name != "step-3")).select(searches=False)
     assert landscape.checked == [selection.chosen.name] == ["step-3"]

@@ -123,7 +123,8 @@ def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_byt
     each = {split: dev * _work(context, rows) / _work(context, held_out["dev"]) for split, rows in held_out.items()}
     steps = len(context.trainer.evaluation_steps)
     # Their average is a candidate too, and so is the first step back to the base.
-    candidates, guard = steps + (steps > 1) + context.recipe.keep.gates, each.get("guard", 0.0)
+    gates, guard = context.recipe.keep.gates, each.get("guard", 0.0)
+    candidates = steps + (steps > 1 + gates) + gates
     # The export is written, and then loaded again.
     seconds = {"start": context.ready_at - context.inputs.started, "export": 2 * model.loading_seconds, **seconds}
     seconds |= {"candidates": candidates * dev + guard, "checks": dev * _ROWS_OF_CHECKS / len(held_out["dev"])}
@@ -136,7 +137,7 @@ def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_byt
         seconds["rival"] = seconds["export"] + each.get("test", dev)
     check, total = guard + seconds.get("kept", 0.0), sum(seconds.values())
     # Dev is decoded for the step back that passes, and for a shorter unasked one.
-    way_back = len(BASE_WEIGHTS) * check + (1 + context.recipe.keep.gates) * dev
+    way_back = len(BASE_WEIGHTS) * check + (1 + gates) * dev
     retries = (candidates - 1) * check + way_back * context.can_return_to_base
     # On a CPU, the export is merged in the same memory.
     merging = weight_bytes(model) if model.compute.device.type == "cpu" else 0

@@ -1,7 +1,7 @@
 """The stages of a run, in order. Whatever finished before a restart is not done again."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ import torch
 from eartune.core.errors import EartuneError
 from eartune.core.files import atomic, write_json_lines
 from eartune.core.progress import logger, roughly, say
+from eartune.core.records import AudioRef
 from eartune.evaluation.checks import Losses, check_export, check_listening, check_shortcut, measure_losses
 from eartune.evaluation.diagnosis import answers_to_silence, diagnose_model, sample_beside_run
 from eartune.evaluation.predict import Predictor
@@ -45,6 +46,7 @@ from eartune.runs.selection import (
 from eartune.runs.splits import in_sample_order
 from eartune.training.checkpoints import Checkpoints
 from eartune.training.distributed.ranks import Ranks
+from eartune.training.examples import TrainExample
 
 _KEPT_TRAIN_ROWS, _EXPORT_ROWS, _VERIFIED_ROWS = 500, 16, 4
 # Beside a fine-tune, a probe must cost next to nothing.
@@ -74,15 +76,18 @@ def begin(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks: Rank
 
 def measure_baseline(context: Context) -> tuple[Losses, list[str]]:
     """Decode the held-out sets. Returns the base's losses on dev, and what it writes for silence."""
-    model, inputs = context.model, context.inputs
-    for split in inputs.splits.held_out:
-        context.decode(split, "baseline")
+    model, inputs, examples = context.model, context.inputs, context.checked[:_EXPORT_ROWS]
+    encoder = context.predictor.encoder or AudioEncoder(model)
+    with encoder.holding(_clips_of(examples)):
+        for split in inputs.splits.held_out:
+            context.decode(split, "baseline")
+        losses = measure_losses(model, examples, encoder)
     on_dev = context.held_out.rows["dev", "baseline"]
     _announce("Untrained baseline" if model.untrained else "Baseline", score_rows(inputs.task, on_dev))
     on_silence = answers_to_silence(context.sampler)
     if context.keeper:
         context.keeper.read(context.run, "baseline")
-    return measure_losses(model, context.checked[:_EXPORT_ROWS], context.predictor.encoder), on_silence
+    return losses, on_silence
 
 
 def consult_base(context: Context) -> None:
@@ -211,9 +216,12 @@ def export(context: Context, base: Losses, tuned: Losses) -> Predictor:
         release_originals(model)
         # No cache from here on: the export has to do all of the work itself.
         exported = context.coordinator.open([scratch], context.recipe.for_loading())
-        answers = replace(context.sampler, model=exported).answer(requests, "Checking the export", drafts=written)
+        with (encoder := AudioEncoder(exported)).holding(_clips_of(examples)):
+            reader = replace(context.sampler, model=exported, encoder=encoder)
+            answers = reader.answer(requests, "Checking the export", drafts=written)
+            reloaded = measure_losses(exported, examples, encoder).own_audio
         texts = [(before, answer.text) for before, answer in zip(written, answers, strict=True)]
-        reloaded, exact = measure_losses(exported, examples).own_audio, model.compute.dtype == torch.float32
+        exact = model.compute.dtype == torch.float32
         check_export(base.own_audio, tuned.own_audio[: len(reloaded)], reloaded, texts, exact, checks)
     return replace(context.predictor, model=exported, encoder=None)
 
@@ -251,6 +259,10 @@ def _fit_probe(context: Context, train_encoder: AudioEncoder, held_out_encoder: 
     except EartuneError as error:
         # The run's own result stands without it.
         inputs.checks.add("probe", "warning", f"No probe was fitted: {error}")
+
+
+def _clips_of(examples: Sequence[TrainExample]) -> list[AudioRef]:
+    return [clip for example in examples for clip in example.request.audio]
 
 
 def _announce(what: str, score: Score) -> None:

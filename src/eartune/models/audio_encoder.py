@@ -1,6 +1,7 @@
 """Clips to encoder output, through the cache when there is one."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -61,6 +62,15 @@ class AudioEncoder:
     @torch.no_grad()
     def encode_clips(self, clips: Iterable[AudioRef]) -> list[Tensor]:
         return self.encode([self.fetch(clip) for clip in clips])
+
+    @contextmanager
+    def holding(self, clips: Sequence[AudioRef]) -> Iterator[None]:
+        """Encode these once, for several uses. The weights must not change meanwhile."""
+        self.held = dict(zip(clips, self.encode_clips(clips), strict=True))
+        try:
+            yield
+        finally:
+            self.held = {}
 
     @torch.no_grad()
     def fill(self, clips: Sequence[AudioRef], samples: Sequence[int]) -> None:

@@ -96,7 +96,8 @@ def select_checkpoint(
     """
     tried = [Candidate({step: 1.0}, on_dev({step: 1.0})) for step in steps]
     gaining = [each.step for each in rank(tried) if each.gain > 0]
-    if len(gaining) > 1:
+    # A step back is a mean already, so beside it a mean of just two is not worth decoding dev for.
+    if len(gaining) > 1 + prefers_base:
         tried.append(Candidate(average := evenly(gaining[:AVERAGED_CHECKPOINTS]), on_dev(average)))
     best, *others = rank(tried)
     checked: dict[str, Retention] = {}
