@@ -104,14 +104,14 @@ def test_torchrun_shards_a_whole_llm_and_prints_one_report(uneven, tmp_path):
 
 
 def test_a_row_that_only_another_rank_cannot_read_ends_the_job(uneven, tmp_path, monkeypatch, capfd):
-    measure_baseline = stages.measure_baseline
+    decode = stages.Context.decode
 
-    def damage_after_the_checks(context):
+    def damage_after_the_checks(context, *arguments):
         # The second row is the second rank's.
         (tmp_path / "audio/dev-1.flac").write_bytes(b"")
-        return measure_baseline(context)
+        return decode(context, *arguments)
 
-    monkeypatch.setattr(stages, "measure_baseline", damage_after_the_checks)
+    monkeypatch.setattr(stages.Context, "decode", damage_after_the_checks)
     job = uneven | {"dev": tones.write_set(tmp_path, "dev", 7, seed=8)}
     with pytest.raises(eartune.EartuneError):
         eartune.finetune(**job, out=tmp_path / "run", devices=2)
