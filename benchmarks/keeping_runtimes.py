@@ -13,7 +13,6 @@ from keeping_audio import NON_SPEECH, Row, Sets, read_rows, recordings, wave_of
 import eartune
 from eartune.core.records import SAMPLE_RATE
 
-TRANSFORMERS_RECORDINGS = 2
 # OpenAI's. Transformers measures compression on tokens, where its documentation gives 1.35 for OpenAI's 2.4.
 FALLBACK = {
     "temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
@@ -97,7 +96,7 @@ class Model:
         whole = {"sampling_rate": SAMPLE_RATE, "truncation": False, "return_attention_mask": True}
         asked = {"return_timestamps": True, "return_segments": True, "condition_on_prev_tokens": previous}
         written = []
-        for recording in recordings(self.sets, name)[:TRANSFORMERS_RECORDINGS]:
+        for recording in recordings(self.sets, name):
             torch.manual_seed(0)
             inputs = processor(recording.wave, return_tensors="pt", **whole).to(model.device)
             answer = model.generate(**inputs, language=recording.language, task="transcribe", **asked, **FALLBACK)

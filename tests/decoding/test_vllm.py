@@ -202,7 +202,8 @@ with server.scratch_folder() as scratch, vllm.start_vllm(pathlib.Path(), [], rec
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, cwd=tmp_path) as eartune_process:
         assert eartune_process.stdout.readline()
         # Python can lose a Ctrl-C that comes just before a sleep.
-        while psutil.Process(eartune_process.pid).status() != psutil.STATUS_SLEEPING:
+        deadline = time.monotonic() + 10
+        while psutil.Process(eartune_process.pid).status() != psutil.STATUS_SLEEPING and time.monotonic() < deadline:
             time.sleep(0.01)
         eartune_process.send_signal(ending)
     assert_stopped(installed_vllm.starts())

@@ -9,7 +9,7 @@ import orjson
 from eartune.core.errors import EartuneError
 from eartune.core.files import StrPath, read_json
 from eartune.core.fingerprint import file_fingerprint, fingerprint
-from eartune.core.hub import limit_hub_timeout
+from eartune.core.hub import download_snapshot
 from eartune.core.outputs import RECORD_FILE, spare_inputs
 
 INDEX_FILE = "model.safetensors.index.json"
@@ -42,7 +42,6 @@ def locate(name: StrPath, revision: str | None = None, weights: bool = True) -> 
     if path.is_dir():
         return path.resolve()
 
-    from huggingface_hub import snapshot_download
     from huggingface_hub.utils import tqdm
 
     class PatientBar(tqdm):
@@ -57,9 +56,8 @@ def locate(name: StrPath, revision: str | None = None, weights: bool = True) -> 
 
     ignored = _OTHER_FORMATS + ([] if weights else ["*.safetensors"])
     options: dict[str, Any] = {"allow_patterns": _FETCHED, "ignore_patterns": ignored, "tqdm_class": PatientBar}
-    limit_hub_timeout()
     try:
-        return Path(snapshot_download(str(name), revision=revision, **options))
+        return download_snapshot(str(name), revision=revision, **options)
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
         raise EartuneError(

@@ -13,7 +13,7 @@ from eartune.audio.decode import count_samples, cut
 from eartune.core.errors import EartuneError, UsageError
 from eartune.core.parallel import prefetch
 from eartune.core.progress import say
-from eartune.core.records import SAMPLE_RATE, Prediction, Request
+from eartune.core.records import SAMPLE_RATE, AudioRef, Prediction, Request
 from eartune.decoding.backends.builtin import TorchBackend
 from eartune.decoding.decoder import Decoder
 from eartune.decoding.generation import Generation, Limits
@@ -92,7 +92,7 @@ class LabelDecoder(Decoder[TorchBackend]):
         found: list[np.ndarray] = []
         for batch, clips in encode_requests(windows(), self.backend.encoder):
             self.on_progress(sum(count_samples(clip) for each in batch for clip in each.audio) / SAMPLE_RATE)
-            unwritten = {}
+            unwritten, held = {}, dict[AudioRef, Tensor]()
             for request, encoded, (log_probs, text) in zip(batch, clips, self._scorer.score(batch, clips), strict=True):
                 if counts[request.id] > 1:
                     found.append(log_probs)
@@ -103,14 +103,14 @@ class LabelDecoder(Decoder[TorchBackend]):
                     yield self._labels.prediction(request.id, log_probs, text)
                 else:
                     unwritten[request] = self._labels.prediction(request.id, log_probs)
-                    self.backend.encoder.held.update(zip(request.audio, encoded, strict=True))
-            yield from self._write(unwritten, drafts)
+                    held.update(zip(request.audio, encoded, strict=True))
+            with self.backend.encoder.holding(list(held), list(held.values())):
+                yield from self._write(unwritten, drafts)
 
     def _write(self, scored: dict[Request, Prediction], drafts: Mapping[str, str] | None) -> Iterator[Prediction]:
         by_id = {prediction.id: prediction for prediction in scored.values()}
         for answer in super().generate(list(scored), drafts):
             yield replace(answer, scores=by_id[answer.id].scores, label_score=by_id[answer.id].label_score)
-        self.backend.encoder.held.clear()
 
     def _windows(self, request: Request) -> list[Request]:
         """They overlap by half or more, and the last ends with the clip. A row of several clips is taken whole."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from eartune.checkpoint.base_ref import BaseRef
 from eartune.core.files import atomic
-from eartune.core.hub import limit_hub_timeout
+from eartune.core.hub import download_file
 from eartune.exporters.exporter import Exporter
 from eartune.results import wording
 from eartune.results.report import SPLITS, DataSummary, Kept, Report, RunSettings, SplitSummary, Verdict
@@ -135,12 +135,11 @@ def _licence(base: BaseRef) -> str | None:
 def _card_of(base: BaseRef) -> Path:
     if not base.revision:
         return Path(base.name) / CARD_NAME
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     # The Hub is asked only where the base itself came from it.
     is_cached = isinstance(try_to_load_from_cache(base.name, "config.json", revision=base.revision), str)
-    limit_hub_timeout()
-    return Path(hf_hub_download(base.name, CARD_NAME, revision=base.revision, local_files_only=not is_cached))
+    return download_file(base.name, CARD_NAME, revision=base.revision, local_files_only=not is_cached)
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

@@ -29,7 +29,7 @@ from eartune.models.loading import open_bases
 from eartune.results.report import Forecast
 from eartune.runs.averaging import step_name
 from eartune.runs.run import Run
-from eartune.runs.selection import BASE_WEIGHTS
+from eartune.runs.selection import BASE_WEIGHTS, averages
 from eartune.text.style import fold_case
 from eartune.training.distributed.ranks import Ranks
 from eartune.training.distributed.shards import as_if_sharded
@@ -124,7 +124,7 @@ def _forecast(context: Context, seconds: dict[str, float], dev: float, cache_byt
     steps = len(context.trainer.evaluation_steps)
     # Their average is a candidate too, and so is the first step back to the base.
     gates, guard = context.recipe.keep.gates, each.get("guard", 0.0)
-    candidates = steps + (steps > 1 + gates) + gates
+    candidates = steps + averages(steps, gates) + gates
     # The export is written, and then loaded again.
     seconds = {"start": context.ready_at - context.inputs.started, "export": 2 * model.loading_seconds, **seconds}
     seconds |= {"candidates": candidates * dev + guard, "checks": dev * _ROWS_OF_CHECKS / len(held_out["dev"])}

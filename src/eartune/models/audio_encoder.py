@@ -28,13 +28,12 @@ class AudioEncoder:
     def __init__(self, model: SpeechLM, cache: EncoderCache | None = None, training: bool = False) -> None:
         self._model, self._cache, self._training = model, cache, training
         self.caches = cache is not None
-        # Output that is kept in memory for a caller who is about to need it again.
-        self.held: dict[AudioRef, Tensor] = {}
+        self._held: dict[AudioRef, Tensor] = {}
 
     def fetch(self, clip: AudioRef) -> EncoderInput:
         """Disk work only, for a worker thread."""
-        if clip in self.held:
-            return EncoderInput(self.held[clip], encoded=True)
+        if clip in self._held:
+            return EncoderInput(self._held[clip], encoded=True)
         key = self._key(clip) if self._cache else None
         if self._cache and key and (frames := self._cache.get(key)) is not None:
             return EncoderInput(frames.to(self._model.compute.device), encoded=True)
@@ -64,13 +63,14 @@ class AudioEncoder:
         return self.encode([self.fetch(clip) for clip in clips])
 
     @contextmanager
-    def holding(self, clips: Sequence[AudioRef]) -> Iterator[None]:
-        """Encode these once, for several uses. The weights must not change meanwhile."""
-        self.held = dict(zip(clips, self.encode_clips(clips), strict=True))
+    def holding(self, clips: Sequence[AudioRef], encoded: Sequence[Tensor] = ()) -> Iterator[None]:
+        """Encode these once, unless they are `encoded` already, for several uses. No weight may change meanwhile."""
+        before = self._held
+        self._held = before | dict(zip(clips, encoded or self.encode_clips(clips), strict=True))
         try:
             yield
         finally:
-            self.held = {}
+            self._held = before
 
     @torch.no_grad()
     def fill(self, clips: Sequence[AudioRef], samples: Sequence[int]) -> None:

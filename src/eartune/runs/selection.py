@@ -81,6 +81,11 @@ class Selection(NamedTuple):
         return self.lost.get(self.chosen.description, [])
 
 
+def averages(checkpoints: int, prefers_base: bool) -> bool:
+    """A step back is a mean already, so beside it a mean of just two is not worth decoding dev for."""
+    return checkpoints > 1 + prefers_base
+
+
 def select_checkpoint(
     steps: Sequence[int],
     on_dev: Callable[[Weights], Comparison],
@@ -96,8 +101,7 @@ def select_checkpoint(
     """
     tried = [Candidate({step: 1.0}, on_dev({step: 1.0})) for step in steps]
     gaining = [each.step for each in rank(tried) if each.gain > 0]
-    # A step back is a mean already, so beside it a mean of just two is not worth decoding dev for.
-    if len(gaining) > 1 + prefers_base:
+    if averages(len(gaining), prefers_base):
         tried.append(Candidate(average := evenly(gaining[:AVERAGED_CHECKPOINTS]), on_dev(average)))
     best, *others = rank(tried)
     checked: dict[str, Retention] = {}

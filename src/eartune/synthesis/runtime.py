@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eartune.core.errors import EartuneError
-from eartune.core.hub import limit_hub_timeout
+from eartune.core.hub import download_file
 
 # A prime, so that a tensor longer than this does not repeat it in step with its rows.
 _NOISE_LENGTH = 65_537
@@ -27,12 +27,10 @@ def require_extra() -> None:
 
 
 def download(repository: str, file: str, voice: str) -> Path:
-    from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 
-    limit_hub_timeout()
     try:
-        return Path(hf_hub_download(repository, file))
+        return download_file(repository, file)
     except (EntryNotFoundError, HfHubHTTPError) as error:
         raise EartuneError(
             f"Could not fetch the voice {voice} from {repository} on the Hugging Face Hub. "

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from eartune.core.errors import EartuneError
-from eartune.core.hub import limit_hub_timeout
+from eartune.core.hub import download_file
 
 # `Path` turns the two slashes into one.
 HUB_PREFIX = re.compile(r"hf:/+(datasets/)?")
@@ -33,11 +33,8 @@ def list_files(repository: str) -> list[str]:
 
 
 def download(repository: str, name: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    limit_hub_timeout()
     with _explained(repository):
-        return Path(hf_hub_download(repository, name, repo_type="dataset"))
+        return download_file(repository, name, repo_type="dataset")
 
 
 @contextmanager

@@ -21,13 +21,7 @@ from eartune.models.device import Compute
 from eartune.models.families.languages import find_language, language_code, no_such_language
 from eartune.models.layers.attention import Layout, Segments, accept_layouts
 from eartune.models.layers.kv_cache import Prefill, Step
-from eartune.models.layers.whisper_encoder import (
-    MEMORY_STRIDE,
-    Memory,
-    WindowedEncoder,
-    count_frames,
-    segments_with_memory,
-)
+from eartune.models.layers.whisper_encoder import MEMORY_STRIDE, Memory, WindowedEncoder, count_frames, own_frames
 from eartune.models.pack import Pack
 from eartune.models.processor import Processor
 from eartune.models.speech_lm import SpeechLM
@@ -169,10 +163,10 @@ class Whisper(SpeechLM):
     def forward_packed(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
         if isinstance(layout, Prefill):
             clips = list(map(self._whole_window, clips))
-        memory = self._memory_after(clips)
-        stride = int(memory.stride) if memory else 1
-        lengths = [len(clip) for clip in clips]
-        to_audio = segments_with_memory(pack.lengths, lengths, self.encoder.window_frames, stride, pack.ids.device)
+        memory, frames = self._memory_after(clips), [len(clip) for clip in clips]
+        to_audio = (
+            memory.segments(pack.lengths, frames) if memory else own_frames(pack.lengths, frames, pack.ids.device)
+        )
         attention, audio = _CrossAttention(layout, to_audio), self.connect(clips)[None]
         return self.run_decoder(
             self.decoder.embed_tokens(pack.ids), pack.positions, attention, encoder_hidden_states=audio

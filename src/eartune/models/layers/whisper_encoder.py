@@ -30,20 +30,9 @@ def count_frames(samples: int) -> int:
     return -(-samples // SAMPLES_PER_FRAME)
 
 
-def segments_with_memory(
-    queries: Sequence[int], frames: Sequence[int], window_frames: int, stride: int, device: torch.device
-) -> Segments:
-    """For clips end to end, followed by one stored position in `stride`, each of which counts for so many.
-
-    A clip's queries see its frames, and the stored ones after them.
-    """
-    starts, stored = np.cumsum([0, *frames]), np.arange(stride // 2, window_frames, stride)
-    keys = [
-        np.concatenate([start + np.arange(length), starts[-1] + np.flatnonzero(stored >= length)])
-        for start, length in zip(starts, frames, strict=False)
-    ]
-    weights = F.pad(torch.ones(sum(frames), device=device), (0, len(stored)), value=stride) if stride > 1 else None
-    return Segments(queries, keys, False, device, weights)
+def own_frames(queries: Sequence[int], frames: Sequence[int], device: torch.device) -> Segments:
+    """For clips end to end. A clip's queries see its frames, and nothing else."""
+    return Segments(queries, np.split(np.arange(sum(frames)), np.cumsum(frames)[:-1]), causal=False, device=device)
 
 
 class Memory(nn.Module):
@@ -68,6 +57,20 @@ class Memory(nn.Module):
         stride = int(self.stride)
         return slice(stride // 2, None, stride)
 
+    def segments(self, queries: Sequence[int], frames: Sequence[int]) -> Segments:
+        """For clips end to end, followed by the sampled positions, each of which counts for `stride`.
+
+        A clip's queries see its frames, and the stored ones after them.
+        """
+        starts, stored = np.cumsum([0, *frames]), np.arange(len(self.output))[self.sampled]
+        keys = [
+            np.concatenate([start + np.arange(length), starts[-1] + np.flatnonzero(stored >= length)])
+            for start, length in zip(starts, frames, strict=False)
+        ]
+        stride, device = int(self.stride), self.output.device
+        weights = F.pad(torch.ones(sum(frames), device=device), (0, len(stored)), value=stride) if stride > 1 else None
+        return Segments(queries, keys, False, device, weights)
+
 
 class WindowedEncoder(nn.Module):
     def __init__(self, whisper: Any, feature_extractor: Any, window: Window) -> None:
@@ -86,12 +89,13 @@ class WindowedEncoder(nn.Module):
             for wave in waves
         ]
         if window == "memory":
-            return self._run(waves, lengths, _WithMemory(self, lengths, waves[0].device))
+            return self._run(waves, lengths, _WithMemory(self, lengths))
         if window == "padded" and waves[0].is_cpu:
             # One window keeps the cores busy. The activations of several are too large for the allocator to reuse.
             return [self._run([wave], lengths[:1], _Windows(self.window_frames))[0] for wave in waves]
-        layout = _Windows(self.window_frames) if window == "padded" else _alone(lengths, waves[0].device)
-        return self._run(waves, lengths, layout)
+        if window == "padded":
+            return self._run(waves, lengths, _Windows(self.window_frames))
+        return self._run(waves, lengths, own_frames(lengths, lengths, waves[0].device))
 
     def whole_windows(self, wave: Tensor, count: int) -> Tensor:
         """Every frame of the wave padded to `count` windows, which share one spectrogram and so its floor."""
@@ -136,10 +140,6 @@ class WindowedEncoder(nn.Module):
             return (torch.maximum(mel, mel.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
 
-def _alone(lengths: Sequence[int], device: torch.device) -> Segments:
-    return Segments(lengths, np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1]), causal=False, device=device)
-
-
 class _Windows:
     """Clips of one length, which need no gathering and no mask."""
 
@@ -154,12 +154,12 @@ class _Windows:
 
 
 class _WithMemory:
-    def __init__(self, encoder: WindowedEncoder, lengths: Sequence[int], device: torch.device) -> None:
+    def __init__(self, encoder: WindowedEncoder, lengths: Sequence[int]) -> None:
         memory = encoder.memory
         assert memory is not None
         keys, values = memory.keys[:, memory.sampled], memory.values[:, memory.sampled]
         self._stored = {layer.self_attn: (keys[n], values[n]) for n, layer in enumerate(encoder.whisper.layers)}
-        self._segments = segments_with_memory(lengths, lengths, encoder.window_frames, int(memory.stride), device)
+        self._segments = memory.segments(lengths, lengths)
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, *options: Any) -> Tensor:
         keys, values = self._stored[layer]
