@@ -117,7 +117,9 @@ class WaveDecoder:
         (score,) = self.model.score([Question(answer.row, [clip.encoded], [[*answer.tokens, times.terminator]])])
         return bool(score.log_probs.mean() <= _LEAST_LOG_PROB)
 
-    def read_in_turn(self, recordings: Sequence[np.ndarray], languages: Sequence[str | None]) -> list[list[str]]:
+    def read_in_turn(
+        self, recordings: Sequence[np.ndarray], languages: Sequence[str | None], texts: Texts = ()
+    ) -> list[list[str]]:
         """Each recording's segments, as Whisper's runtimes get them.
 
         A window starts where the last one's finished segments end, and is given their text. Runtimes sample again after
@@ -134,7 +136,8 @@ class WaveDecoder:
             for at, clip in zip(going, clips, strict=True):
                 spoken[at] = spoken[at] or self.languages([clip])[0]
             rows = [self.row(clip, spoken[at], True, previous[at]) for at, clip in zip(going, clips, strict=True)]
-            for at, clip, answer in zip(going, clips, self.write(rows, clips), strict=True):
+            answers = self.write(rows, clips, texts and [texts[at] for at in going])
+            for at, clip, answer in zip(going, clips, answers, strict=True):
                 finished, resume = ([], None) if self.is_silence(answer, clip) else times.read(answer.tokens)
                 finished = [tokens for tokens in finished if processor.text(times.words(tokens))]
                 segments[at] += [processor.text(times.words(tokens)) for tokens in finished]

@@ -56,8 +56,8 @@ class StandIn:
             for (kind, clip), (text, heard) in zip(whole, transcribe(decoder, [c for _, c in whole]), strict=True)
         ]
         if decoder.timestamps:
-            spoken = [clip for _, clip in self._recordings]
-            in_turn = decoder.read_in_turn([clip.wave for clip in spoken], [clip.language for clip in spoken])
+            waves, languages, texts = zip(*(clip for _, clip in self._recordings), strict=True)
+            in_turn = decoder.read_in_turn(waves, languages, texts)
             for (kind, clip), segments in zip(self._recordings, in_turn, strict=True):
                 text, count = join_pieces(segments), len(segments)
                 readings.append(

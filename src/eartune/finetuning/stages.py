@@ -1,7 +1,7 @@
 """The stages of a run, in order. Whatever finished before a restart is not done again."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,6 @@ import torch
 from eartune.core.errors import EartuneError
 from eartune.core.files import atomic, write_json_lines
 from eartune.core.progress import logger, roughly, say
-from eartune.core.records import AudioRef
 from eartune.evaluation.checks import Losses, check_export, check_listening, check_shortcut, measure_losses
 from eartune.evaluation.diagnosis import answers_to_silence, diagnose_model, sample_beside_run
 from eartune.evaluation.predict import Predictor
@@ -46,7 +45,7 @@ from eartune.runs.selection import (
 from eartune.runs.splits import in_sample_order
 from eartune.training.checkpoints import Checkpoints
 from eartune.training.distributed.ranks import Ranks
-from eartune.training.examples import TrainExample
+from eartune.training.examples import clips_of
 
 _KEPT_TRAIN_ROWS, _EXPORT_ROWS, _VERIFIED_ROWS = 500, 16, 4
 # Beside a fine-tune, a probe must cost next to nothing.
@@ -78,7 +77,7 @@ def measure_baseline(context: Context) -> tuple[Losses, list[str]]:
     """Decode the held-out sets. Returns the base's losses on dev, and what it writes for silence."""
     model, inputs, examples = context.model, context.inputs, context.checked[:_EXPORT_ROWS]
     encoder = context.predictor.encoder or AudioEncoder(model)
-    with encoder.holding(_clips_of(examples)):
+    with encoder.holding(clips_of(examples)):
         for split in inputs.splits.held_out:
             context.decode(split, "baseline")
         losses = measure_losses(model, examples, encoder)
@@ -141,7 +140,8 @@ def select(context: Context) -> Selection:
     def measure(split: Split, weights: Weights) -> Comparison:
         if (split, name := name_of(weights)) not in held_out.rows:
             checkpoints.load_candidate(weights)
-            context.decode(split, name)
+            with context.holding_checked(name):
+                context.decode(split, name)
         return held_out.compare(split, name)
 
     def check(weights: Weights) -> Retention:
@@ -173,7 +173,8 @@ def select(context: Context) -> Selection:
 def check_tuned(context: Context, selection: Selection) -> tuple[Losses, str | None]:
     """The tuned model's losses on dev, and the reason that it must not be exported, if there is one."""
     model, examples, encoder, checks = context.model, context.checked, context.predictor.encoder, context.inputs.checks
-    losses = measure_losses(model, examples, encoder, shuffle=True)
+    with context.holding_checked(selection.chosen.name):
+        losses = measure_losses(model, examples, encoder, shuffle=True)
     if context.recipe.llm.quantize:
         as_trained = measure_losses(model, examples, encoder, four_bit=True)
         check_shortcut("4_bit_training", as_trained, losses, "llm.quantize=false", checks)
@@ -198,7 +199,7 @@ def diagnose(context: Context, chosen: Candidate, base_on_silence: list[str], lo
     return diagnose_model(context.sampler, sample, after, before, base_on_silence, losses, chosen.guard)
 
 
-def export(context: Context, base: Losses, tuned: Losses) -> Predictor:
+def export(context: Context, chosen: Candidate, base: Losses, tuned: Losses) -> Predictor:
     """The model's folder appears only once it has been reloaded and has done what the trained model does.
 
     Returns the export, loaded. The trained model is released to make room for it.
@@ -206,7 +207,8 @@ def export(context: Context, base: Losses, tuned: Losses) -> Predictor:
     model, checks, examples = context.model, context.inputs.checks, context.checked[:_EXPORT_ROWS]
     requests = [example.request for example in examples]
     trained = replace(context.sampler, encoder=context.predictor.encoder)
-    written = [answer.text for answer in trained.answer(requests, "Checking the export")]
+    with context.holding_checked(chosen.name):
+        written = [answer.text for answer in trained.answer(requests, "Checking the export")]
     checks.add("optimizations", "passed", trained.verify(requests, _VERIFIED_ROWS, each=False)["summary"])
     with atomic(context.run.model) as scratch:
         model.export(scratch)
@@ -216,7 +218,7 @@ def export(context: Context, base: Losses, tuned: Losses) -> Predictor:
         release_originals(model)
         # No cache from here on: the export has to do all of the work itself.
         exported = context.coordinator.open([scratch], context.recipe.for_loading())
-        with (encoder := AudioEncoder(exported)).holding(_clips_of(examples)):
+        with (encoder := AudioEncoder(exported)).holding(clips_of(examples)):
             reader = replace(context.sampler, model=exported, encoder=encoder)
             answers = reader.answer(requests, "Checking the export", drafts=written)
             reloaded = measure_losses(exported, examples, encoder).own_audio
@@ -259,10 +261,6 @@ def _fit_probe(context: Context, train_encoder: AudioEncoder, held_out_encoder: 
     except EartuneError as error:
         # The run's own result stands without it.
         inputs.checks.add("probe", "warning", f"No probe was fitted: {error}")
-
-
-def _clips_of(examples: Sequence[TrainExample]) -> list[AudioRef]:
-    return [clip for example in examples for clip in example.request.audio]
 
 
 def _announce(what: str, score: Score) -> None:

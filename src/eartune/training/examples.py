@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eartune.core.records import SAMPLE_RATE, Request
+from eartune.core.records import SAMPLE_RATE, AudioRef, Request
 from eartune.models.pack import shared_prefix
 from eartune.models.speech_lm import SpeechLM
 from eartune.models.token_row import TokenRow
@@ -25,6 +25,10 @@ class TrainExample:
 
     def tokens(self, model: SpeechLM, speed: float = 1.0) -> TokenRow:
         return model.processor.row(self.request, [round(count / speed) for count in self.clip_lengths], self.target)
+
+
+def clips_of(examples: Sequence[TrainExample]) -> list[AudioRef]:
+    return [clip for example in examples for clip in example.request.audio]
 
 
 class Window(NamedTuple):

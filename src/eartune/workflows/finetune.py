@@ -80,7 +80,7 @@ def _run_stages(run: Run, inputs: RunInputs, fingerprints: dict[str, Any], ranks
         diagnosis = stages.diagnose(context, chosen, base_on_silence, losses)
         test = None
         if not refusal:
-            exported = stages.export(context, base_losses, losses)
+            exported = stages.export(context, chosen, base_losses, losses)
             test = stages.decode_test(context, exported)
         rival = score_rival(context, "test", "tuned") if test else score_rival(context, "dev", chosen.name)
     return write_report(context, chosen, tried, diagnosis, refusal, test, rival)

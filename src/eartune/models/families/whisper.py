@@ -20,7 +20,7 @@ from eartune.models.adapt.parts import trainable
 from eartune.models.device import Compute
 from eartune.models.families.languages import find_language, language_code, no_such_language
 from eartune.models.layers.attention import Layout, Segments, accept_layouts
-from eartune.models.layers.kv_cache import Prefill, Step
+from eartune.models.layers.kv_cache import AudioPrefill, Prefill, Step
 from eartune.models.layers.whisper_encoder import MEMORY_STRIDE, Memory, WindowedEncoder, count_frames, own_frames
 from eartune.models.pack import Pack
 from eartune.models.processor import Processor
@@ -30,8 +30,8 @@ from eartune.models.timestamps import TICKS, Timestamps
 from eartune.models.token_row import TokenRow
 from eartune.recipe.schema import Recipe
 
-# While the encoder trains, the padding that the export will compute drifts from the one remembered.
-_STEPS_BETWEEN_MEMORIES = 10
+# While the encoder trains, the padding that the export will compute drifts from the one remembered, but slowly.
+_STEPS_BETWEEN_MEMORIES = 50
 
 
 class WhisperProcessor(Processor):
@@ -161,23 +161,21 @@ class Whisper(SpeechLM):
         return torch.cat([*clips, memory.output[memory.sampled]] if memory else list(clips))
 
     def forward_packed(self, pack: Pack, clips: Sequence[Tensor], layout: Layout) -> Tensor:
-        if isinstance(layout, Prefill):
-            clips = list(map(self._whole_window, clips))
         memory, frames = self._memory_after(clips), [len(clip) for clip in clips]
         to_audio = (
             memory.segments(pack.lengths, frames) if memory else own_frames(pack.lengths, frames, pack.ids.device)
         )
-        attention, audio = _CrossAttention(layout, to_audio), self.connect(clips)[None]
+        audio, window = self.connect(clips), self.encoder.window_frames
+        slots = AudioPrefill(layout, to_audio, window, audio) if isinstance(layout, Prefill) else None
+        attention = _CrossAttention(layout, to_audio, slots)
         return self.run_decoder(
-            self.decoder.embed_tokens(pack.ids), pack.positions, attention, encoder_hidden_states=audio
+            self.decoder.embed_tokens(pack.ids), pack.positions, attention, encoder_hidden_states=audio[None]
         )
 
     def decode_step(self, ids: Tensor, positions: Tensor, layout: Layout) -> Tensor:
         tokens = self.decoder.embed_tokens(ids)
         # The audio's keys are in the cache. A stand-in frame makes each layer run its cross-attention.
-        return self.run_decoder(
-            tokens, positions, _CrossAttention(layout, None), encoder_hidden_states=tokens[None, :1]
-        )
+        return self.run_decoder(tokens, positions, _CrossAttention(layout), encoder_hidden_states=tokens[None, :1])
 
     def without_padding(self, clip: Tensor, samples: int) -> Tensor:
         return clip[: count_frames(samples)]
@@ -262,8 +260,8 @@ class Whisper(SpeechLM):
 class _CrossAttention:
     """Self-attention goes to the layout. Cross-attention goes to each row's audio, which decoding keeps cached."""
 
-    def __init__(self, layout: Layout, audio: Segments | None) -> None:
-        self._layout, self._audio = layout, audio
+    def __init__(self, layout: Layout, audio: Segments | None = None, slots: AudioPrefill | None = None) -> None:
+        self._layout, self._audio, self._slots = layout, audio, slots
 
     def attend(
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
@@ -271,8 +269,8 @@ class _CrossAttention:
         if layer.is_causal:
             return self._layout.attend(layer, query, key, value, scale, window)
         if isinstance(self._layout, Step):
-            return self._layout.attend_stored(layer, query, scale, None)
-        if isinstance(self._layout, Prefill):
-            self._layout.store_evenly(layer, key, value)
+            return self._layout.attend_stored(layer, query, scale, self._layout.audio_mask)
+        if self._slots:
+            self._slots.store(layer, key, value)
         assert self._audio
         return self._audio.attend(layer, query, key, value, scale, window)

@@ -88,7 +88,7 @@ class Segments:
         restore = np.empty(starts[-1], dtype=np.int64)
         self._blocks: list[_Block] = []
         self._masks: dict[tuple[int, int | None, int], Tensor] = {}
-        self._causal, self._weights, filled = causal, weights, 0
+        self._causal, self.keys, self.weights, filled = causal, keys, weights, 0
         for group in _group_by_length(lengths, [len(own) for own in keys], device):
             query_counts = np.array([lengths[run] for run in group])[:, None]
             key_counts = np.array([len(keys[run]) for run in group])[:, None]
@@ -141,8 +141,8 @@ class Segments:
         block, name = self._blocks[number], (number, window, like.element_size())
         if block.reach is not None and name not in self._masks:
             self._masks[name] = visibility(block.reach, block.keys.shape[1], window, like)
-            if self._weights is not None:
-                self._masks[name] += self._weights.log()[block.keys][:, None, None]
+            if self.weights is not None:
+                self._masks[name] += self.weights.log()[block.keys][:, None, None]
         return self._masks.get(name)
 
 

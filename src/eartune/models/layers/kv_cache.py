@@ -1,13 +1,14 @@
 """Keys and values of the rows being decoded, one slot for each, and the two layouts that use them."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from eartune.models.layers.attention import visibility
+from eartune.models.layers.attention import Segments, visibility
 from eartune.models.layers.audio_attention import attend_to_frames
 from eartune.models.pack import Pack
 
@@ -21,6 +22,8 @@ class KVCache:
         self.allocations = 0
         self._stored: dict[nn.Module, Tensor] = {}
         self._cleared: dict[nn.Module, int] = {}
+        # [slots, 1, 1, frames], additive. There is none until some row's audio is less than a whole window.
+        self.audio_mask: Tensor | None = None
 
     def stored(self, layer: nn.Module, rows: int) -> Tensor:
         """[2 (keys, values), the first `rows` slots, heads, positions, width]"""
@@ -51,6 +54,8 @@ class KVCache:
     def move(self, sources: Sequence[int], targets: Sequence[int]) -> None:
         for stored in self._stored.values():
             stored[:, targets] = stored[:, sources]
+        if self.audio_mask is not None:
+            self.audio_mask[targets] = self.audio_mask[sources]
 
 
 def _room_for(positions: int) -> int:
@@ -61,7 +66,7 @@ class Prefill:
     """Attention within a pack of prompts, which also puts each row's keys and values in its slot."""
 
     def __init__(self, cache: KVCache, pack: Pack, slots: Sequence[int]) -> None:
-        self._cache, self._slots, self._pack = cache, slots, pack
+        self.cache, self.slots, self._pack = cache, slots, pack
         lengths = [len(place) for place in pack.places]
         self._rows, self._span = max(slots) + 1, max(lengths)
         self._tokens = torch.as_tensor(np.concatenate(pack.places), device=pack.ids.device)
@@ -72,15 +77,39 @@ class Prefill:
         self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
     ) -> Tensor:
         own = key[self._tokens], value[self._tokens]
-        self._cache.write(layer, self._token_slots, self._positions, *own, self._rows, self._span)
+        self.cache.write(layer, self._token_slots, self._positions, *own, self._rows, self._span)
         return self._pack.layout.attend(layer, query, key, value, scale, window)
 
-    def store_evenly(self, layer: nn.Module, key: Tensor, value: Tensor) -> None:
-        """Store keys that are not the pack's tokens, such as its audio's: the same number for each row."""
-        each, slots = len(key) // len(self._slots), torch.tensor(self._slots, device=key.device)
-        self._cache.reserve(layer, key, each, each)
+
+class AudioPrefill:
+    """Puts the keys and values of each row's audio in its slot, which has room for a window of `frames`."""
+
+    def __init__(self, prefill: Prefill, audio: Segments, frames: int, like: Tensor) -> None:
+        cache, self._rows, self._frames = prefill.cache, max(prefill.slots) + 1, frames
+        self._cache, self._slots = cache, torch.tensor(prefill.slots, device=like.device)
+        lengths = [len(own) for own in audio.keys]
+        self._whole = len(like) == sum(lengths) == len(lengths) * frames
+        if cache.audio_mask is None and self._whole:
+            return
+        if cache.audio_mask is None:
+            cache.audio_mask, cache.allocations = like.new_zeros(cache.slots, 1, 1, frames), cache.allocations + 1
+        places = (
+            np.concatenate(audio.keys),
+            np.repeat(prefill.slots, lengths),
+            np.concatenate([*map(np.arange, lengths)]),
+        )
+        self._keys, self._key_slots, self._positions = (torch.as_tensor(each, device=like.device) for each in places)
+        weights = 0 if audio.weights is None else audio.weights.log()[self._keys].to(like.dtype)
+        cache.audio_mask[self._slots] = -torch.inf
+        cache.audio_mask[self._key_slots, 0, 0, self._positions] = weights
+
+    def store(self, layer: nn.Module, key: Tensor, value: Tensor) -> None:
+        self._cache.reserve(layer, key, self._frames, self._frames)
         for stored, states in zip(self._cache.stored(layer, self._rows), (key, value), strict=True):
-            stored[slots] = states.unflatten(0, (-1, each)).transpose(1, 2)
+            if self._whole:
+                stored[self._slots] = states.unflatten(0, (-1, self._frames)).transpose(1, 2)
+            else:
+                stored[self._key_slots, :, self._positions] = states[self._keys]
 
 
 class Step:
@@ -113,8 +142,16 @@ class Step:
             self._masks[window, copies] = visibility(self._reach.repeat(1, copies), self._span, window, query)
         return self.attend_stored(layer, query, scale, self._masks[window, copies])
 
+    @cached_property
+    def audio_mask(self) -> Tensor | None:
+        if (mask := self._cache.audio_mask) is None:
+            return None
+        mask = mask[: self._rows]
+        # A CPU's step is mostly the reading of these keys. A GPU's graph has one shape.
+        return mask[..., : int(mask.isfinite().sum(-1).max())] if mask.is_cpu else mask
+
     def attend_stored(self, layer: nn.Module, query: Tensor, scale: float | None, mask: Tensor | None) -> Tensor:
-        """Only the frames that a decoder cross-attends to have no mask."""
+        """Only whole windows of audio have no mask."""
         keys, values = self._cache.stored(layer, self._rows)[..., : None if mask is None else mask.shape[-1], :]
         # The queries go to their slots: gathering the keys instead would copy the whole cache at every step.
         spread = query.new_zeros(self._rows * self._width, *query.shape[1:]).index_copy_(0, self._cells, query)

@@ -120,13 +120,21 @@ class WindowedEncoder(nn.Module):
     def _run(self, waves: Sequence[Tensor], lengths: list[int], layout: Any) -> list[Tensor]:
         whisper = self.whisper
         # One frame more than is kept, so that the convolutions meet padding there and not the tensor's edge.
-        mel = self._log_mel(waves, min(self.window_frames, max(lengths) + 1)).to(whisper.conv1.weight.dtype)
-        frames = F.gelu(whisper.conv2(F.gelu(whisper.conv1(mel)))).transpose(1, 2)
+        frames = self._convolve(waves, min(self.window_frames, max(lengths) + 1))
         frames = frames + whisper.embed_positions.weight[: frames.shape[1]]
         hidden = torch.cat([clip[:length] for clip, length in zip(frames.unbind(), lengths, strict=True)])[None]
         for layer in whisper.layers:
             hidden = layer(hidden, None, layout=layout)
         return list(whisper.layer_norm(hidden)[0].split(lengths))
+
+    def _convolve(self, waves: Sequence[Tensor], count: int) -> Tensor:
+        """[waves, count, width]. Past the waves, all frames but the last are the same, so only one is computed."""
+        whisper, computed = self.whisper, count_frames(max(map(len, waves))) + TAIL_FRAMES + 1
+        mel = self._log_mel(waves, min(count, computed)).to(whisper.conv1.weight.dtype)
+        frames = F.gelu(whisper.conv2(F.gelu(whisper.conv1(mel)))).transpose(1, 2)
+        if count <= computed:
+            return frames
+        return torch.cat([frames[:, :-1], frames[:, -2:-1].expand(-1, count - computed, -1), frames[:, -1:]], 1)
 
     def _log_mel(self, waves: Sequence[Tensor], frames: int) -> Tensor:
         """The feature extractor's values, on the model's device and for `frames` alone."""
