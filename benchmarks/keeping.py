@@ -17,7 +17,7 @@ from eartune.checkpoint.source import locate, model_fingerprint
 from eartune.core.files import read_json, write_json
 from eartune.core.progress import say
 
-PARTS = ("clips", "detection", "faster-whisper", "no-previous", "transformers")
+PARTS = ("clips", "detection", "faster-whisper", "transformers", "no-previous")
 
 
 def jobs(part: str, own: str | None) -> dict[str, list[str]]:
@@ -27,8 +27,8 @@ def jobs(part: str, own: str | None) -> dict[str, list[str]]:
         "clips": {"clips": [*speech, "asterisk"]},
         "detection": {"detection": ["asterisk"]},
         "faster-whisper": {"faster-whisper": [*speech, NON_SPEECH]},
-        "no-previous": {"faster-whisper-no-previous": speech},
-        "transformers": {"transformers": speech, "transformers-no-previous": speech},
+        "transformers": {"transformers": speech},
+        "no-previous": {"faster-whisper-no-previous": speech, "transformers-no-previous": speech},
     }[part]
 
 

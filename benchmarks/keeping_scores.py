@@ -31,7 +31,7 @@ def measure(way: str, name: str, written: list[Row], sets: Sets) -> dict[str, fl
     texts = [" ".join(text for text, _, _ in each["segments"]) for each in written]
     if name == NON_SPEECH:
         return {f"clips with text, of {len(texts)}": sum(bool(text.strip()) for text in texts)}
-    pairs = list(zip(recordings(sets, name)[: len(written)], written, strict=True))
+    pairs = list(zip(recordings(sets, name), written, strict=True))
     figures = {"WER": wer([" ".join(text for text, _, _ in said.clips) for said, _ in pairs], texts)}
     if way == "faster-whisper":
         right = sum(said.language == each["language"] for said, each in pairs)

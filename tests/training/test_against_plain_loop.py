@@ -153,6 +153,16 @@ def test_the_memory_window_is_nearer_to_padding_than_cutting_is(build, published
     assert likeness("memory") > 0.98
 
 
+@torch.no_grad()
+@pytest.mark.parametrize("samples", [1, 33_333, 471_000, 471_680, 472_000, 480_000])
+def test_the_padded_window_is_whispers_own_to_its_last_frame(build, published, samples):
+    model, _ = build(encoder=published["whisper"])
+    encoder, wave = model.encoder, torch.randn(samples, generator=torch.Generator().manual_seed(0)) / 10
+    mel = encoder.feature_extractor(wave.numpy(), sampling_rate=16_000, return_tensors="pt").input_features
+    (frames,) = encoder([wave.to(model.compute.device)], "padded")
+    torch.testing.assert_close(frames, encoder.whisper(mel.to(frames)).last_hidden_state[0], atol=0.02, rtol=0)
+
+
 def test_whisper_trains_through_the_memory_on_nearly_what_it_predicts_with_padding(published, shared):
     model, _ = adapted(published["whisper"], dtype="float32")
     examples = read_examples(shared / "data/librispeech/dev.json")[:3]

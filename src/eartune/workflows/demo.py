@@ -23,7 +23,7 @@ def demo(out: StrPath = "runs/demo") -> Report:
         dev=speech / "dev.json",
         test=speech / "test.json",
         model="openai/whisper-tiny",
-        epochs=4,
-        settings={"train.evaluations": 2},
+        epochs=3,
+        settings={"train.evaluations": 1},
         prepared=speech,
     )
