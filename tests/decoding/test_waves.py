@@ -96,7 +96,8 @@ def test_clips_of_any_length_are_decoded_through_the_memory_as_training_scores_t
         "_take",
         lambda self, feed, rows, _, idle, real=TorchBackend._take: real(self, feed, rows, 1, idle),
     )
-    answers = [replace(decoder._generation(decoder.row(clip, "en")), cap=16) for clip in clips]
+    answers = [replace(decoder._generation(decoder.row(clip, "en")), cap=3) for clip in clips]
+    answers[2].cap = 16
     states = defaultdict(list)
 
     def note(logits, histories):
